@@ -1,0 +1,3 @@
+"""Reflexion at batch scale."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from mulligan.orchestrator.cli import main
+
+main()

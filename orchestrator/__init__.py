@@ -1,0 +1,1 @@
+"""The run: command line, task files, embedded services, progress and the run folder."""

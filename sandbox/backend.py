@@ -1,0 +1,91 @@
+"""What a back end must do, and the choice between them."""
+
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Protocol
+
+from mulligan.sandbox.types import SandboxError, SandboxOptions
+
+Notify = Callable[[str], None]
+
+GUEST_ARGUMENTS = ["-s", "-B", "-c", (files(__package__) / "guest/boot.py").read_text()]
+GUEST_ENVIRONMENT = {
+    "HOME": "/tmp",
+    "LANG": "C.UTF-8",
+    "PYTHONHASHSEED": "0",
+    "PYTHONIOENCODING": "utf-8:backslashreplace",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+NOBODY = 65534
+
+HOW_TO_GET_ONE = (
+    "Install bubblewrap (`sudo apt-get install bubblewrap`; without root, "
+    "`conda install -c conda-forge bubblewrap`), or start Docker and, if it is not at its usual "
+    "socket, set DOCKER_HOST."
+)
+
+
+class Box(Protocol):
+    """A started sandbox, whose guest is at the other end of a byte stream."""
+
+    def send(self, data: bytes) -> None:
+        """Raises OSError if the box has gone."""
+
+    def receive(self, seconds: float) -> bytes:
+        """Some of its output; nothing once it has gone. Raises TimeoutError."""
+
+    def complaint(self) -> str:
+        """What it wrote to stderr, to explain a failed start."""
+
+    def close(self, force: bool = False) -> None:
+        """Let it end, which it does when its input closes; or make it."""
+
+
+class Backend(Protocol):
+    name: str
+    needs_process_rlimit: bool
+
+    def prepare(self, notify: Notify) -> dict[str, str]:
+        """Get whatever boxes need, and describe it for the record."""
+
+    def start(self) -> Box: ...
+
+    def close(self) -> None:
+        """Return once nothing that this back end started is left."""
+
+
+def choose_backend(options: SandboxOptions, notify: Notify) -> tuple[Backend, dict[str, str]]:
+    """The first back end that works, among those that the options allow, and its description."""
+    problems = []
+    for name in _candidates(options):
+        try:
+            backend = _open(name, options)
+            return backend, backend.prepare(notify)
+        except SandboxError as error:
+            problems.append(f"{name}: {error}")
+    raise SandboxError(
+        "\n  ".join(["no sandbox works here, and code never runs without one.", *problems])
+        + f"\n{HOW_TO_GET_ONE}"
+    )
+
+
+def _candidates(options: SandboxOptions) -> list[str]:
+    if options.backend != "auto":
+        return [options.backend]
+    # Falling back would silently take away the packages that the user asked for.
+    if options.image and not options.python:
+        return ["docker"]
+    if options.python and not options.image:
+        return ["bubblewrap"]
+    return ["docker", "bubblewrap"]
+
+
+def _open(name: str, options: SandboxOptions) -> Backend:
+    if name == "docker":
+        from mulligan.sandbox.docker import DockerBackend
+
+        return DockerBackend(options)
+    from mulligan.sandbox.bubblewrap import BubblewrapBackend
+
+    return BubblewrapBackend(options)

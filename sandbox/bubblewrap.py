@@ -1,0 +1,168 @@
+"""Boxes made by bubblewrap, which needs no daemon and no root."""
+
+import contextlib
+import json
+import os
+import re
+import select
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from mulligan.sandbox.backend import GUEST_ARGUMENTS, GUEST_ENVIRONMENT, NOBODY, Notify
+from mulligan.sandbox.types import SandboxError, SandboxOptions
+
+# Programs and libraries only: /usr/local, /usr/src and most of /etc may hold the user's files.
+_SYSTEM_PATHS = [
+    *(f"{root}/{name}" for root in ("/usr", "") for name in ("bin", "lib", "lib64", "libexec")),
+    "/usr/share",
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+]
+_ASK_FOR_PATHS = (
+    "import json, sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix]))"
+)
+
+
+class BubblewrapBackend:
+    name = "bubblewrap"
+
+    def __init__(self, options: SandboxOptions) -> None:
+        bwrap = shutil.which("bwrap")
+        if bwrap is None:
+            raise SandboxError("`bwrap` is not on the PATH")
+        self._bwrap = bwrap
+        self._options = options
+        self._command: list[str] = []
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._lock = threading.Lock()
+        # Older kernels count all of the user's processes on the machine against this limit.
+        self.needs_process_rlimit = _version(os.uname().release) >= (5, 14)
+
+    def prepare(self, notify: Notify) -> dict[str, str]:
+        python, *prefixes = json.loads(_output_of(self._interpreter(), "-I", "-c", _ASK_FOR_PATHS))
+        version = _output_of(self._bwrap, "--version")
+        folders = sorted({prefix for prefix in prefixes if prefix not in ("/", "/usr")})
+        self._command = [*self._launcher(folders, _version(version)), python, *GUEST_ARGUMENTS]
+        return {"engine": version.strip(), "python": python}
+
+    def start(self) -> "Process":
+        try:
+            process = subprocess.Popen(
+                self._command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env={"PATH": "/usr/bin:/bin", **GUEST_ENVIRONMENT},
+                cwd="/",
+                bufsize=0,
+                start_new_session=True,  # no terminal to type into, and none to be interrupted by
+            )
+        except OSError as error:
+            raise SandboxError(f"cannot start bubblewrap: {error}") from error
+        with self._lock:
+            self._processes = [each for each in self._processes if each.poll() is None]
+            self._processes.append(process)
+        return Process(process)
+
+    def close(self) -> None:
+        with self._lock:
+            for process in self._processes:
+                _kill(process)
+                process.wait()
+
+    def _interpreter(self) -> str:
+        if self._options.python:
+            return self._options.python
+        # Not our own environment, whose packages would make verdicts differ between installs.
+        return shutil.which("/usr/bin/python3") or os.path.realpath(sys.executable)
+
+    def _launcher(self, folders: list[str], version: tuple[int, ...]) -> list[str]:
+        outer, sources = self._leave_root(folders)
+        size = ["--size", str(self._options.limits.disk)] if version >= (0, 7) else []
+        command = [*outer, self._bwrap, "--unshare-all", "--unshare-user", "--as-pid-1"]
+        command += ["--disable-userns"] if version >= (0, 8) else []
+        command += ["--cap-drop", "ALL", "--uid", str(NOBODY), "--gid", str(NOBODY)]
+        command += ["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]
+        command += [*size, "--tmpfs", "/dev/shm", *size, "--tmpfs", "/tmp", "--chdir", "/tmp"]
+        for path in _SYSTEM_PATHS:
+            if os.path.islink(path):
+                command += ["--symlink", os.readlink(path), path]
+            else:
+                command += ["--ro-bind-try", path, path]
+        for source, folder in zip(sources, folders, strict=True):
+            command += ["--ro-bind", source, folder]
+        return [*command, "--remount-ro", "/dev", "--remount-ro", "/"]
+
+    def _leave_root(self, folders: list[str]) -> tuple[list[str], list[str]]:
+        """A command prefix that stops being root, and where the folders are found after it.
+
+        A user namespace made by root is still root to the kernel's process limit.
+        """
+        if os.geteuid() != 0:
+            return [], folders
+        become_nobody = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+        if all(map(_anyone_can_reach, [*folders, self._bwrap])):
+            return become_nobody, folders
+        sources = [f"/mnt/{number}" for number in range(len(folders))]
+        expose = [self._bwrap, "--dev-bind", "/", "/", "--tmpfs", "/mnt", "--cap-add", "ALL"]
+        for folder, source in zip(folders, sources, strict=True):
+            expose += ["--ro-bind", folder, source]
+        return [*expose, *become_nobody], sources
+
+
+class Process:
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdin
+        assert process.stdout
+        assert process.stderr
+        self._process = process
+        self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
+        self._poller = select.poll()
+        self._poller.register(self._stdout, select.POLLIN)
+
+    def send(self, data: bytes) -> None:
+        view = memoryview(data)
+        while view:
+            view = view[self._stdin.write(view) :]
+
+    def receive(self, seconds: float) -> bytes:
+        if not self._poller.poll(seconds * 1000):
+            raise TimeoutError
+        return self._stdout.read(1 << 16)
+
+    def complaint(self) -> str:
+        os.set_blocking(self._stderr.fileno(), False)
+        return (self._stderr.read(2000) or b"").decode(errors="replace").strip()
+
+    def close(self, force: bool = False) -> None:
+        if force:
+            _kill(self._process)
+        for pipe in (self._stdin, self._stdout, self._stderr):
+            pipe.close()
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # PID 1 is in the group, and takes the rest
+
+
+def _anyone_can_reach(path: str) -> bool:
+    return all(parent.stat().st_mode & stat.S_IXOTH for parent in Path(path).resolve().parents)
+
+
+def _output_of(*command: str) -> str:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = getattr(error, "strerror", None) or "it failed"
+        raise SandboxError(f"cannot run {command[0]}: {cause}") from error
+
+
+def _version(text: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in re.findall(r"\d+", text)[:2])

@@ -1,0 +1,220 @@
+"""Boxes that are Docker containers. They talk over stdin and stdout, so any engine serves."""
+
+import contextlib
+import os
+import struct
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import DockerException, ImageNotFound
+
+from mulligan.sandbox.backend import GUEST_ARGUMENTS, GUEST_ENVIRONMENT, NOBODY, Notify
+from mulligan.sandbox.types import MIB, SandboxError, SandboxOptions
+
+DEFAULT_IMAGE = "python:3.12-slim"
+OWNER_LABEL = "mulligan.owner"
+INSTANCE_LABEL = "mulligan.instance"
+
+_PROBE_SECONDS = 5
+_CALL_SECONDS = 60
+_FRAME_HEADER = struct.Struct(">BxxxI")
+_STDOUT = 1
+_ENGINE_ERRORS = (DockerException, OSError)  # requests' errors are OSErrors
+
+
+class DockerBackend:
+    name = "docker"
+    needs_process_rlimit = False  # the cgroup counts them; an rlimit would span all containers
+
+    def __init__(self, options: SandboxOptions) -> None:
+        self._options = options
+        self._image = options.image or os.environ.get("MULLIGAN_IMAGE") or DEFAULT_IMAGE
+        self._instance = uuid.uuid4().hex
+        self._api = _connect()
+
+    def prepare(self, notify: Notify) -> dict[str, str]:
+        with _engine_errors(f"cannot get the image {self._image}"):
+            try:
+                image = self._api.inspect_image(self._image)
+            except ImageNotFound:
+                self._pull(notify)
+                image = self._api.inspect_image(self._image)
+            engine = self._api.version()["Version"]
+        name, self._image = self._image, image["Id"]  # a tag may move during a run
+        return {"engine": engine, "image": name, "image_id": image["Id"]}
+
+    def start(self) -> "Container":
+        with _engine_errors("cannot start a container"):
+            container = self._create()
+            try:
+                # Attached first: the container then ends whenever this connection does.
+                stream = self._api.attach_socket(
+                    container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+                )
+                self._api.start(container)
+            except BaseException:
+                _remove(self._api, container)
+                raise
+        return Container(self._api, container, stream)
+
+    def close(self) -> None:
+        _sweep(self._api, f"{INSTANCE_LABEL}={self._instance}")
+        self._api.close()
+
+    def _create(self) -> str:
+        limits = self._options.limits
+        # The guest's own limits come first and name the cause; these are the backstop.
+        memory = limits.memory + limits.disk + 128 * MIB
+        host_config = self._api.create_host_config(
+            auto_remove=True,
+            network_mode="none",
+            read_only=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            init=False,
+            mem_limit=memory,
+            memswap_limit=memory,
+            pids_limit=limits.processes + 8,
+            shm_size=limits.disk,
+            tmpfs={"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={limits.disk}"},
+            log_config=docker.types.LogConfig(type="none"),
+        )
+        created = self._api.create_container(
+            self._image,
+            entrypoint=["python3"],
+            command=GUEST_ARGUMENTS,
+            environment=GUEST_ENVIRONMENT,
+            user=f"{NOBODY}:{NOBODY}",
+            hostname="sandbox",
+            working_dir="/tmp",
+            stdin_open=True,
+            network_disabled=True,  # halves the cost of a container; the guest checks the result
+            use_config_proxy=False,
+            healthcheck={"test": ["NONE"]},
+            labels={OWNER_LABEL: self._options.owner or "", INSTANCE_LABEL: self._instance},
+            host_config=host_config,
+        )
+        return str(created["Id"])
+
+    def _pull(self, notify: Notify) -> None:
+        notify(f"Pulling the image {self._image}, once.")
+        for event in self._api.pull(self._image, stream=True, decode=True):
+            if "error" in event:
+                raise DockerException(event["error"])
+            if event.get("status") == "Pull complete":
+                notify(f"  layer {event.get('id')} done")
+
+
+class Container:
+    def __init__(self, api: docker.APIClient, container: str, stream: Any) -> None:
+        self._api = api
+        self._id = container
+        self._stream = stream
+        self._socket = getattr(stream, "_sock", stream)  # a TLS socket or SSH channel has none
+        self._frames = bytearray()
+        self._stderr = b""
+
+    def send(self, data: bytes) -> None:
+        self._socket.settimeout(_CALL_SECONDS)
+        self._socket.sendall(data)
+
+    def receive(self, seconds: float) -> bytes:
+        deadline = time.monotonic() + seconds
+        while not (output := self._take_frames()):
+            self._socket.settimeout(max(deadline - time.monotonic(), 0.001))
+            try:
+                chunk = self._socket.recv(1 << 16)
+            except ConnectionError:
+                return b""
+            if not chunk:
+                return b""
+            self._frames += chunk
+        return output
+
+    def complaint(self) -> str:
+        return self._stderr.decode(errors="replace").strip()
+
+    def close(self, force: bool = False) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(2)
+        with contextlib.suppress(OSError, AttributeError):
+            self._stream._response.close()
+        self._socket.close()
+        if force:
+            _remove(self._api, self._id)
+
+    def _take_frames(self) -> bytes:
+        output = b""
+        while len(self._frames) >= _FRAME_HEADER.size:
+            stream, size = _FRAME_HEADER.unpack_from(self._frames)
+            end = _FRAME_HEADER.size + size
+            if len(self._frames) < end:
+                break
+            payload = bytes(self._frames[_FRAME_HEADER.size : end])
+            del self._frames[:end]
+            if stream == _STDOUT:
+                output += payload
+            else:
+                self._stderr = (self._stderr + payload)[-2000:]
+        return output
+
+
+def remove_containers(owner: str) -> None:
+    """Remove what a killed process left: a container that never started cannot end itself."""
+    with contextlib.suppress(SandboxError), contextlib.closing(_connect()) as api:
+        _sweep(api, f"{OWNER_LABEL}={owner}")
+
+
+def _sweep(api: docker.APIClient, label: str) -> None:
+    deadline = time.monotonic() + 10
+    with contextlib.suppress(*_ENGINE_ERRORS):
+        while time.monotonic() < deadline:
+            left = api.containers(all=True, quiet=True, filters={"label": label})
+            if not left:
+                return
+            for container in left:
+                _remove(api, container["Id"])
+            time.sleep(0.01)
+
+
+def _remove(api: docker.APIClient, container: str) -> None:
+    with contextlib.suppress(*_ENGINE_ERRORS):  # it may be removing itself already
+        api.remove_container(container, force=True, v=True)
+
+
+def _connect() -> docker.APIClient:
+    environments = [dict(os.environ)]
+    if "DOCKER_HOST" not in os.environ and (runtime := os.environ.get("XDG_RUNTIME_DIR")):
+        rootless = [Path(runtime, "docker.sock"), Path(runtime, "podman/podman.sock")]
+        environments += [{"DOCKER_HOST": f"unix://{path}"} for path in rootless if path.exists()]
+    for environment in environments:
+        try:
+            client = docker.from_env(
+                environment=environment, timeout=_PROBE_SECONDS, max_pool_size=64
+            )
+        except _ENGINE_ERRORS as error:
+            problem = _cause(error)
+        else:
+            client.api.timeout = _CALL_SECONDS
+            return client.api
+    where = os.environ.get("DOCKER_HOST", "the usual socket")
+    raise SandboxError(f"no engine answers at {where} ({problem})")
+
+
+@contextlib.contextmanager
+def _engine_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except _ENGINE_ERRORS as error:
+        raise SandboxError(f"{doing}: {_cause(error)}") from error
+
+
+def _cause(error: BaseException) -> str:
+    """The engine's own words, or the system error under the SDK's layers of wrapping."""
+    while not getattr(error, "explanation", None) and (inner := error.__context__):
+        error = inner
+    return str(getattr(error, "explanation", None) or getattr(error, "strerror", None) or error)

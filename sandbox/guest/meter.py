@@ -1,0 +1,86 @@
+"""Measures what the sandbox's processes use, and names the limit that they pass."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from mulligan.sandbox.guest import system
+
+_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+
+
+class Meter:
+    """Charges a test for CPU time and for time asleep, but not for waiting for a core."""
+
+    def __init__(self, limits: dict[str, float]) -> None:
+        self.limits = limits
+        self.output = 0
+        self.total = 0.0
+        self._total_allowed = self._test_allowed = float("inf")
+        self._test = 0.0
+        self._test_began = self._sampled = time.monotonic()
+        self._cpu = _reaped_cpu()
+        self._fresh = True
+
+    def begin_test(self, allowed: float, total_allowed: float) -> None:
+        self._test_allowed, self._total_allowed = allowed, total_allowed
+        self._test, self._test_began, self._fresh = 0.0, time.monotonic(), True
+
+    def breach(self) -> str | None:
+        pids = [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+        cpu, resident, tasks, runnable = _reaped_cpu(), 0, 0, False
+        for pid in pids:
+            stat = system.read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+            if stat:
+                cpu += sum(map(int, stat[11:15])) / _TICKS_A_SECOND
+                tasks += int(stat[17])
+                resident += int(stat[21]) * _PAGE_BYTES
+                runnable = runnable or stat[0] == "R" or (stat[17] != "1" and _has_runnable(pid))
+        now = time.monotonic()
+        used = max(cpu - self._cpu, 0.0 if runnable else now - max(self._sampled, self._test_began))
+        self._cpu, self._sampled = cpu, now
+        self.total += used
+        # The first sample of a test includes the end of the test before it.
+        self._test += 0.0 if self._fresh else used
+        self._fresh = False
+
+        limits = self.limits
+        if tasks >= limits["processes"]:
+            return "processes"
+        if resident > limits["memory"] and sum(map(_unshared_bytes, pids)) > limits["memory"]:
+            return "memory"
+        if sum(map(_bytes_stored, system.WRITABLE)) >= limits["disk"]:
+            return "disk"
+        if self._test > self._test_allowed or now - self._test_began > limits["wall_seconds"]:
+            return "timeout"
+        return "total" if self.total > self._total_allowed else None
+
+
+def _reaped_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def _has_runnable(pid: str) -> bool:
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return False
+    stats = (system.read_text(f"/proc/{pid}/task/{thread}/stat") for thread in threads)
+    return any(stat.rpartition(")")[2].startswith(" R") for stat in stats)
+
+
+def _unshared_bytes(pid: str) -> int:
+    """Memory with forked pages counted once, where the process lets us look."""
+    for line in system.read_text(f"/proc/{pid}/smaps_rollup").splitlines():
+        if line.startswith("Pss:"):
+            return int(line.split()[1]) * 1024
+    pages = system.read_text(f"/proc/{pid}/statm").split()
+    return int(pages[1]) * _PAGE_BYTES if pages else 0
+
+
+def _bytes_stored(path: str) -> int:
+    usage = os.statvfs(path)
+    return (usage.f_blocks - usage.f_bfree) * usage.f_frsize

@@ -1,0 +1,113 @@
+"""Runs Python tests here, against an answer that lives in another process."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+
+from mulligan.sandbox.guest import answerer, explain
+from mulligan.sandbox.guest.proxies import RemoteClass
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import CodeType
+    from typing import Any
+
+    from mulligan.sandbox.guest.link import Link
+
+
+class PythonTests:
+    def __init__(self, job: dict[str, Any], link: Link) -> None:
+        self._job = job
+        self._link = link
+        self._answer_names: dict[str, str | None] = {}
+        # A real __main__, so that `if __name__ == "__main__"` and unittest.main() run the tests.
+        module = sys.modules["__main__"] = type(sys)("__main__")
+        self._namespace = vars(module)
+
+    def load(self) -> tuple[str, str]:
+        job, entry_point = self._job, self._job["entry_point"]
+        try:
+            if job["same_process"]:
+                loaded = answerer.load(job["prelude"], job["code"])
+                self._namespace.update(loaded, __name__="__main__")
+                defined = entry_point in loaded
+            else:
+                self._answer_names = dict(self._link.ask("load", job["prelude"], job["code"]))
+                defined = entry_point in self._answer_names
+                self._load_prelude()
+        except BaseException as error:
+            verdict = "compile" if isinstance(error, SyntaxError) else explain.verdict_for(error)
+            return verdict, explain.describe_exception(error, job["code"])
+        if entry_point and not defined:
+            return "wrong", f"the code does not define `{entry_point}`"
+        return "pass", ""
+
+    def run(self, test: str) -> tuple[str, str]:
+        witness = explain.Witness(self._job["entry_point"])
+        try:
+            if self._job["explain"]:
+                self._namespace[explain.RECORDER] = witness.record
+                code = witness.compile(test)
+            else:
+                code = compile(test, explain.TEST_FILE, "exec", dont_inherit=True)
+        except SyntaxError as error:
+            return "compile", f"the test does not compile: {error.msg}"
+        try:
+            self._borrow_names(code)
+            exec(code, self._namespace)
+        except BaseException as error:
+            if isinstance(error, SystemExit) and not explain.in_answer(error):
+                return ("wrong", "the test program reported a failure") if error.code else _PASS
+            if not self._job["explain"]:
+                return explain.verdict_for(error), ""
+            detail = explain.describe_failure(error, self._job["code"], test, witness)
+            return explain.verdict_for(error), detail
+        return _PASS
+
+    def _load_prelude(self) -> None:
+        """The tests get their own helpers, which the answer cannot replace, but its classes."""
+        code = compile(self._job["prelude"], "<prelude>", "exec", dont_inherit=True)
+        exec(code, self._namespace)
+        for name, value in list(self._namespace.items()):
+            defined_here = getattr(value, "__module__", None) == "__main__"
+            if name == self._job["entry_point"] or (isinstance(value, type) and defined_here):
+                del self._namespace[name]
+        self._borrow_names(code)
+
+    def _borrow_names(self, code: CodeType) -> None:
+        """Take from the answer the names that the tests use and do not have themselves."""
+        for name in _names_in(code):
+            if name in self._namespace or name not in self._answer_names:
+                continue
+            if hasattr(builtins, name) and name != self._job["entry_point"]:
+                continue
+            module = self._answer_names[name]
+            if module is not None and module != "solution":
+                self._import(name, str(module))
+                continue
+            value = self._namespace[name] = self._link.ask("global", name)
+            # Only a class by name and by convention: `class add:` is no way to answer `add(1, 2)`.
+            if isinstance(value, RemoteClass) and name.lstrip("_")[:1].isupper():
+                self._link.registry.classes_under_test.add(value._handle)
+
+    def _import(self, name: str, module: str) -> None:
+        """Our own copy of a module that the answer imported, which it cannot have patched."""
+        if name in getattr(sys, "stdlib_module_names", ()) and not module.endswith(f".{name}"):
+            module = name
+        try:
+            __import__(module)
+        except ImportError:
+            return
+        self._namespace[name] = sys.modules[module]
+
+
+_PASS = ("pass", "")
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, type(code)):
+            yield from _names_in(constant)

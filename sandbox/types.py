@@ -1,0 +1,99 @@
+"""What goes into an evaluation and what comes out."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+MIB = 1 << 20
+
+
+class SandboxError(Exception):
+    """No sandbox could run the job. This is never the answer's fault."""
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    WRONG = "wrong"
+    EXCEPTION = "exception"
+    COMPILE = "compile"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    PROCESSES = "processes"
+    DISK = "disk"
+    OUTPUT = "output"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one test may use. Sizes are in bytes."""
+
+    cpu_seconds: float = 15.0
+    memory: int = 2048 * MIB
+    processes: int = 128
+    disk: int = 256 * MIB
+    output: int = 64 * MIB
+
+    def total_seconds(self, tests: int) -> float:
+        """The cap on all of one answer's tests together."""
+        return 4 * self.cpu_seconds + tests
+
+    @property
+    def wall_seconds(self) -> float:
+        """The backstop for a test that is starved of CPU; wide, so that load decides nothing."""
+        return 20 * self.cpu_seconds + 30
+
+
+@dataclass(frozen=True)
+class SandboxOptions:
+    backend: Literal["auto", "docker", "bubblewrap"] = "auto"
+    limits: Limits = field(default_factory=Limits)
+    image: str | None = None
+    python: str | None = None
+    owner: str | None = None
+    """Labels the containers, so that a later process can sweep up after a killed one."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One answer and the tests to run on it."""
+
+    code: str
+    tests: tuple[str, ...]
+    entry_point: str | None = None
+    prelude: str = ""
+    """Trusted imports and helpers, run before the answer. The tests get a copy of their own."""
+    explain: bool = True
+    """Say why each test failed. Without this, the first failure ends the job."""
+    same_process: bool = False
+    """Run the tests beside the answer, which can then read them and fake a pass."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    """An outcome for each test that was reached, in order."""
+
+    outcomes: tuple[Outcome, ...]
+    total: int
+    loaded: bool = True
+    """False if the answer failed before any test: the one outcome then says how."""
+
+    @property
+    def passes(self) -> int:
+        return sum(outcome.verdict is Verdict.PASS for outcome in self.outcomes)
+
+    @property
+    def passed(self) -> bool:
+        return self.passes == self.total
+
+    @property
+    def verdict(self) -> Verdict:
+        """The first failure's verdict, or PASS."""
+        failures = (each.verdict for each in self.outcomes if each.verdict is not Verdict.PASS)
+        return next(failures, Verdict.PASS)
