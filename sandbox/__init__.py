@@ -1,7 +1,15 @@
 """Run untrusted code against tests, in a throwaway sandbox, and say what happened."""
 
 from mulligan.sandbox.runner import Sandbox
-from mulligan.sandbox.types import Job, Limits, Outcome, Report, SandboxError, SandboxOptions, Verdict
+from mulligan.sandbox.types import (
+    Job,
+    Limits,
+    Outcome,
+    Report,
+    SandboxError,
+    SandboxOptions,
+    Verdict,
+)
 
 __all__ = [
     "Job",

@@ -1,5 +1,6 @@
 """What a back end must do, and the choice between them."""
 
+import os
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Protocol
@@ -59,15 +60,19 @@ def choose_backend(options: SandboxOptions, notify: Notify) -> tuple[Backend, di
     """The first back end that works, among those that the options allow, and its description."""
     problems = []
     for name in _candidates(options):
+        backend = None
         try:
             backend = _open(name, options)
-            return backend, backend.prepare(notify)
+            description = backend.prepare(notify)
         except SandboxError as error:
             problems.append(f"{name}: {error}")
-    raise SandboxError(
-        "\n  ".join(["no sandbox works here, and code never runs without one.", *problems])
-        + f"\n{HOW_TO_GET_ONE}"
-    )
+            if backend and os.environ.get("MULLIGAN_IMAGE"):
+                break  # an engine answers, and the user has said what answers should run in
+        else:
+            if problems:
+                notify(f"Passing over {problems[0]}")
+            return backend, description
+    raise SandboxError("\n".join(problems))
 
 
 def _candidates(options: SandboxOptions) -> list[str]:

@@ -6,9 +6,18 @@ import signal
 from dataclasses import asdict
 from typing import Any, Self
 
-from mulligan.sandbox.backend import HOW_TO_GET_ONE, Notify, choose_backend
+from mulligan.sandbox.backend import Notify, choose_backend
 from mulligan.sandbox.session import BoxDiedError, Session
-from mulligan.sandbox.types import MIB, Job, Limits, Outcome, Report, SandboxError, SandboxOptions, Verdict
+from mulligan.sandbox.types import (
+    MIB,
+    Job,
+    Limits,
+    Outcome,
+    Report,
+    SandboxError,
+    SandboxOptions,
+    Verdict,
+)
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _LONGEST_DETAIL = 2000
@@ -41,7 +50,7 @@ class Sandbox:
         try:
             session = Session(self._backend, self.options.limits)
         except SandboxError as error:
-            raise SandboxError(f"{self._backend.name}: {error}\n{HOW_TO_GET_ONE}") from error
+            raise SandboxError(f"{self._backend.name}: {error}") from error
         session.close()
         return {
             "backend": self._backend.name,

@@ -198,7 +198,7 @@ class Registry:
         if not issubclass(kind, type):
             name = "coroutine" if values.name_of(kind) == "builtins.coroutine" else "object"
             return name, [self._lend(value), *self._describe_class(kind)]
-        if _SHARED_TYPES.get(value.__name__) is value:
+        if any(value is shared for shared in _SHARED_TYPES.values()):
             return "type", [value.__name__]
         if issubclass(value, BaseException):
             bases = [base for base in value.__bases__ if issubclass(base, BaseException)]

@@ -1,0 +1,110 @@
+"""Merges flags, MULLIGAN_* variables and a TOML file, in that order of precedence."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from mulligan.orchestrator import options
+from mulligan.orchestrator.errors import InputError
+from mulligan.workers.settings import ROLES, ModelSettings, Settings
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+Place = tuple[str, ...]
+
+_STAGE_SHORTHANDS: dict[str, Place] = {
+    "reflector_model": ("stages", "reflector", "model"),
+    "tests_model": ("stages", "tests", "model"),
+}
+
+
+class Output(BaseModel):
+    out: Path | None = None
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    output: Output
+
+
+def load(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Config:
+    found: dict[Place, tuple[Any, str]] = {}  # each value, and where the user wrote it
+    if path := flags.get("config") or environment.get("MULLIGAN_CONFIG"):
+        found.update(_read_file(Path(path)))
+    for option in options.ALL:
+        place = _STAGE_SHORTHANDS.get(option.name, (option.name,))
+        if flags.get(option.name) is not None:
+            found[place] = flags[option.name], option.flag
+        elif environment.get(option.variable):
+            found[place] = environment[option.variable], option.variable
+    output = {place: found.pop(place) for place in list(found) if place[0] in Output.model_fields}
+    settings = _validate(Settings, found)
+    if settings.sandbox_python and os.sep in settings.sandbox_python:
+        absolute = os.path.abspath(os.path.expanduser(settings.sandbox_python))
+        settings = settings.model_copy(update={"sandbox_python": absolute})
+    return Config(settings, _validate(Output, output))
+
+
+def _read_file(path: Path) -> dict[Place, tuple[Any, str]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: not TOML in UTF-8: {error}") from error
+
+    def where(key: str, after: str = "") -> str:
+        start = max(text.find(after), 0)
+        lines = enumerate(text[start:].split("\n"), text.count("\n", 0, start) + 1)
+        line = next((at for at, each in lines if each.partition("=")[0].strip(" \"'") == key), 0)
+        return f"{path}:{line}: {key}" if line else f"{path}: {key}"
+
+    found: dict[Place, tuple[Any, str]] = {}
+    stages = table.pop("stages", {})
+    if not isinstance(stages, dict) or not all(isinstance(own, dict) for own in stages.values()):
+        raise InputError(f"{where('stages')}: expected tables such as [stages.reflector]")
+    for key, value in table.items():
+        name = _known(key, (option.name for option in options.ALL), where(key))
+        found[_STAGE_SHORTHANDS.get(name, (name,))] = value, where(key)
+    for role, own in stages.items():
+        _known(role, ROLES, f"{path}: [stages.{role}]")
+        for key, value in own.items():
+            source = where(key, after=f"[stages.{role}]")
+            found["stages", role, _known(key, ModelSettings.model_fields, source)] = value, source
+    return found
+
+
+def _known(key: str, names: Iterable[str], source: str) -> str:
+    name, known = key.replace("-", "_"), list(names)
+    if name not in known:
+        close = difflib.get_close_matches(name, known, 1)
+        raise InputError(f"{source}: unknown" + (f"; did you mean {close[0]}?" if close else ""))
+    return name
+
+
+def _validate(model: type[ModelT], found: dict[Place, tuple[Any, str]]) -> ModelT:
+    values: dict[str, Any] = {}
+    for (*tables, name), (value, _) in found.items():
+        table = values
+        for each in tables:
+            table = table.setdefault(each, {})
+        table[name] = value
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            at = problem["loc"]
+            sources = [source for place, (_, source) in found.items() if at[: len(place)] == place]
+            cause = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            problems.append(": ".join([*sources, cause]))
+        raise InputError("\n".join(problems)) from error

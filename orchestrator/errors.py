@@ -1,0 +1,20 @@
+"""Errors that reach the user as one message, and the exit codes."""
+
+OK, FAILED, BAD_INPUT = 0, 1, 2
+
+
+class UserError(Exception):
+    """Shown without a traceback."""
+
+    exit_code = FAILED
+
+
+class InputError(UserError):
+    """Bad usage, input or set-up. Nothing was spent."""
+
+    exit_code = BAD_INPUT
+
+
+class Interrupted(BaseException):
+    def __init__(self, signal_number: int) -> None:
+        self.exit_code = 128 + signal_number

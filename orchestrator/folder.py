@@ -1,0 +1,171 @@
+"""The run folder. It owns the episodes that have ended, and can be read without Redis."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, Self, TypeVar
+
+from pydantic import ValidationError
+
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.results import FORMAT, Result, Transcript
+from mulligan.workers.records import Record
+
+RUN, SUMMARY, TASK_DIGESTS = "run.json", "summary.json", "task-digests.json"
+RESULTS, TRANSCRIPTS, LOG = "results.jsonl", "transcripts.jsonl", "log.jsonl"
+LEDGER = "ledger"
+_LOCK, _DRAFT = ".lock", ".draft"
+_TOOL = "mulligan"
+
+RecordT = TypeVar("RecordT", bound=Record)
+
+
+class RunFolder:
+    """Reads a folder, also while a run writes to it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def run_record(self) -> dict[str, Any] | None:
+        """None if the folder is absent or empty. Raises InputError if it is someone else's."""
+        if not self.path.exists():
+            return None
+        if not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, not a run folder")
+        if {each.name for each in self.path.iterdir()} <= {_LOCK, _DRAFT}:
+            return None
+        record = self.read_json(RUN)
+        if record is None or record.get("tool") != _TOOL:
+            raise InputError(f"{self.path} is not a Mulligan run folder, and is not empty")
+        if record.get("format") != FORMAT:
+            raise InputError(
+                f"{self.path / RUN} has format {record.get('format')}, and this version of "
+                f"Mulligan reads format {FORMAT}: upgrade it"
+            )
+        return record
+
+    def read_json(self, name: str) -> dict[str, Any] | None:
+        try:
+            value = json.loads((self.path / name).read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            raise InputError(f"{self.path / name}: not valid JSON: {error}") from error
+        return value if isinstance(value, dict) else None
+
+    def results(self) -> Iterator[Result]:
+        return self._read_lines(RESULTS, Result)
+
+    def transcripts(self) -> Iterator[Transcript]:
+        """An episode that was taken up again has several, and the last is the whole."""
+        return self._read_lines(TRANSCRIPTS, Transcript)
+
+    def _read_lines(self, name: str, record: type[RecordT]) -> Iterator[RecordT]:
+        path = self.path / name
+        if not path.exists():
+            return
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    if line.strip():
+                        yield record.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+                except ValidationError as error:
+                    if not line.endswith(b"\n"):
+                        return  # its writer is still at it, or was killed
+                    problem = error.errors()[0]
+                    cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
+                    raise InputError(f"{path}:{number}: damaged ({cause})") from error
+
+
+class LockedFolder(RunFolder):
+    """A folder that this process alone may write to."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.run_record()
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = (path / _LOCK).open("a")
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from error
+        if not try_lock(self._lock):
+            raise InputError(f"{path} is in use by another `mulligan run`")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    def write_run_record(self, record: dict[str, Any]) -> None:
+        self.write_json(RUN, {"tool": _TOOL, "format": FORMAT, **record})
+
+    def write_json(self, name: str, value: dict[str, Any]) -> None:
+        self._replace(name, [json.dumps(value, indent=2).encode() + b"\n"])
+
+    def append(self, results: list[Result], transcripts: list[Transcript]) -> None:
+        """On disk when it returns. Transcripts go first: a result can be made again from one."""
+        for name, records in ((TRANSCRIPTS, transcripts), (RESULTS, results)):
+            with (self.path / name).open("ab") as file:
+                _write_durably(file, map(_line, records))
+
+    def mend(self) -> None:
+        """Cut off a last line that a kill left unfinished. Its episode is still in the ledger."""
+        for name in (TRANSCRIPTS, RESULTS):
+            with (self.path / name).open("a+b") as file:
+                end = file.tell()
+                file.seek(max(end - 1, 0))
+                if file.read(1) in (b"", b"\n"):
+                    continue
+                file.seek(0)
+                (last,) = deque(file, maxlen=1)
+                try:
+                    json.loads(last)
+                except ValueError:
+                    file.truncate(end - len(last))
+                else:
+                    file.write(b"\n")
+
+    def rewrite_results(self, results: Iterable[Result]) -> None:
+        self._replace(RESULTS, map(_line, results))
+
+    def remove(self, *names: str) -> None:
+        for path in (self.path / name for name in names):
+            if path.is_dir():
+                # Renamed first, so that a kill leaves all of it or none.
+                discarded = path.with_name(f".{path.name}.discarded")
+                shutil.rmtree(discarded, ignore_errors=True)
+                shutil.rmtree(path.rename(discarded), ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
+
+    def _replace(self, name: str, chunks: Iterable[bytes]) -> None:
+        with (self.path / _DRAFT).open("wb") as file:
+            _write_durably(file, chunks)
+        (self.path / _DRAFT).replace(self.path / name)
+
+
+def try_lock(file: IO[Any]) -> bool:
+    """The lock lasts until every process that has the file open has closed it, or died."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        raise InputError(f"{file.name}: cannot lock it here: {error.strerror}") from error
+    return True
+
+
+def _line(record: Record) -> bytes:
+    # In ASCII: some readers split lines at U+2028, and some assume their locale's encoding.
+    return record.model_dump_json(ensure_ascii=True).encode() + b"\n"
+
+
+def _write_durably(file: IO[bytes], chunks: Iterable[bytes]) -> None:
+    file.writelines(chunks)
+    file.flush()
+    os.fsync(file.fileno())

@@ -1,0 +1,69 @@
+"""The options of `run`. Each is a flag, a MULLIGAN_* variable and a key of the config file.
+
+Values are checked by `Settings`, which this file must not import: `--help` has to be quick.
+"""
+
+from typing import NamedTuple
+
+
+class Option(NamedTuple):
+    name: str
+    metavar: str
+    help: str
+
+    @property
+    def flag(self) -> str:
+        return flag_of(self.name)
+
+    @property
+    def variable(self) -> str:
+        return f"MULLIGAN_{self.name.upper()}"
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+MODEL = [
+    Option("model", "MODEL", "any litellm model name; serves each stage that has none of its own"),
+    Option("reflector_model", "MODEL", "the model that reflects"),
+    Option("tests_model", "MODEL", "the model that writes tests"),
+    Option("api_base", "URL", "an OpenAI-compatible server, such as http://localhost:8000/v1"),
+    Option("temperature", "T", "sampling temperature (default: the provider's)"),
+    Option("top_p", "P", "nucleus sampling (default: the provider's)"),
+    Option("max_tokens", "N", "the longest reply (default: the provider's)"),
+    Option("seed", "N", "each call gets a seed of its own, derived from this one"),
+    Option("extra_body", "JSON", "more fields for each request"),
+    Option("price", "IN,OUT", "dollars for a million input and output tokens of --model"),
+    Option("request_timeout", "S", "the longest that one call may take (default: 600)"),
+    Option("wait_for_model", "S", "how long a server may be down before we stop (default: 60)"),
+]
+LOOP = [
+    Option("kind", "KIND", "the kind of task: code"),
+    Option("strategy", "NAME", "reflexion (default), single, retry or last-attempt"),
+    Option("max_trials", "N", "trials for each task and sample (default: 3)"),
+    Option("window", "N", "how many of its latest reflections the actor sees (default: 3)"),
+    Option("tests", "WHICH", "the visible tests: auto (default), given or generated"),
+    Option("samples", "K", "independent episodes for each task (default: 1)"),
+    Option("concurrency", "N", "episodes in flight (default: 16)"),
+]
+SANDBOX = [
+    Option("sandbox", "NAME", "auto (default), docker or bubblewrap"),
+    Option("timeout", "S", "CPU seconds for one test (default: 15)"),
+    Option("sandbox_memory", "SIZE", "memory for one test (default: 2G)"),
+    Option("sandbox_image", "NAME", "the Docker image in which answers run"),
+    Option("sandbox_python", "PATH", "the interpreter on which answers run under bubblewrap"),
+]
+SELECTION = [
+    Option("limit", "N", "only the first N tasks"),
+    Option("ids", "A,B", "only these tasks"),
+    Option("shuffle", "SEED", "shuffle the tasks, before --limit"),
+]
+OUTPUT = [
+    Option("out", "DIR", "the run folder"),
+    Option("log_format", "FORMAT", "text (default) or json"),
+    Option("log_level", "LEVEL", "debug, info, warning or error (default: warning; json: info)"),
+]
+
+GROUPS = {"output": OUTPUT, "model": MODEL, "loop": LOOP, "sandbox": SANDBOX, "tasks": SELECTION}
+ALL = [option for group in GROUPS.values() for option in group]

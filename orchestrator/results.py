@@ -1,0 +1,96 @@
+"""An ended episode as the run folder stores it: a result line, and its full transcript."""
+
+from typing import Any, Literal
+
+from mulligan.orchestrator.tasks.taskset import Entry
+from mulligan.workers.ledger import Ended
+from mulligan.workers.loop import best_trial
+from mulligan.workers.records import Call, Episode, Record, Trial, Usage, episode_key
+
+FORMAT = 1
+
+
+class TrialResult(Record):
+    answer: str
+    score: float
+    passed: bool
+    feedback: str
+    reflection: str | None
+    correct: bool | None
+    """None if the episode ended in error, and so was never graded."""
+
+
+class Result(Record):
+    format: int = FORMAT
+    id: str
+    sample: int
+    kind: str
+    status: Literal["solved", "failed", "error"]
+    reason: str | None
+    answer: str | None
+    handed_in: int | None
+    """The trial, counted from 1, whose attempt is the answer."""
+    trials: list[TrialResult]
+    best_so_far: list[int]
+    """After each trial, the one that would have been handed in."""
+    steered_by: str
+    graded_by: str
+    generated_tests: list[str] | None
+    note: str | None
+    usage: Usage
+    error: str | None
+    extra: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        return episode_key(self.id, self.sample)
+
+    def right_by_trial(self, trial: int) -> bool:
+        """Whether the episode would be solved, had it been allowed only this many trials."""
+        return bool(self.trials[self.best_so_far[:trial][-1] - 1].correct)
+
+
+class Transcript(Record):
+    """Enough to show every prompt, and to take an episode up again without paying again."""
+
+    format: int = FORMAT
+    episode: Episode
+    calls: list[Call]
+
+
+def result_of(ended: Ended, entry: Entry, kind: str) -> Result:
+    episode = ended.episode
+    best_so_far = [best_trial(episode.trials[: end + 1]) + 1 for end in range(len(episode.trials))]
+    best = None if ended.error is not None else episode.trials[best_so_far[-1] - 1]
+    grade = best.grade if best else None
+    generated = episode.steered_by == "generated_tests" and episode.tests is not None
+    return Result(
+        id=episode.task_id,
+        sample=episode.sample,
+        kind=kind,
+        status="error" if grade is None else "solved" if grade.correct else "failed",
+        reason=grade.reason if grade else None,
+        answer=best.attempt.answer if best else None,
+        handed_in=best_so_far[-1] if best else None,
+        best_so_far=best_so_far,
+        trials=[_trial_result(trial) for trial in episode.trials],
+        steered_by=episode.steered_by,
+        graded_by=episode.graded_by,
+        generated_tests=list(episode.tests or ()) if generated else None,
+        note="The model wrote no usable test." if generated and not episode.tests else None,
+        usage=Usage.total(call.reply.usage for call in ended.calls),
+        error=ended.error,
+        extra=entry.extra,
+    )
+
+
+def _trial_result(trial: Trial) -> TrialResult:
+    verdict = trial.evaluation
+    return TrialResult(
+        answer=trial.attempt.answer,
+        score=verdict.score if verdict else 0.0,
+        passed=verdict.passed if verdict else False,
+        feedback=verdict.feedback if verdict else "Not checked: the episode ended in error.",
+        reflection=trial.reflection,
+        correct=trial.grade.correct if trial.grade else None,
+    )

@@ -1,0 +1,73 @@
+"""`mulligan show`: one task's trials, for a person."""
+
+import difflib
+from collections.abc import Iterator
+from pathlib import Path
+from textwrap import indent
+
+from mulligan.orchestrator.errors import OK, InputError
+from mulligan.orchestrator.folder import RunFolder
+from mulligan.orchestrator.results import Result
+from mulligan.orchestrator.terminal import count, dollars, inert, some_of
+from mulligan.workers.records import Call
+
+
+def show(path: Path, task_id: str, prompts: bool) -> int:
+    folder = RunFolder(path)
+    if folder.run_record() is None:
+        raise InputError(f"{path} holds no run")
+    results = [result for result in folder.results() if result.id == task_id]
+    if not results:
+        ids = list(dict.fromkeys(result.id for result in folder.results()))
+        close = difflib.get_close_matches(task_id, ids[:10_000], 3) or ids
+        hint = f"; it has {some_of(close)}" if close else ""
+        raise InputError(f"{path} has no result for the task {task_id!r}{hint}")
+    transcripts = folder.transcripts() if prompts else ()
+    calls = {
+        each.episode.key: each.calls for each in transcripts if each.episode.task_id == task_id
+    }
+    sections = [
+        section
+        for result in sorted(results, key=lambda result: result.sample)
+        for section in (*_sections(result, len(results) > 1), *_calls(calls.get(result.key, [])))
+    ]
+    print(inert("\n\n".join(sections)))
+    return OK
+
+
+def _sections(result: Result, several: bool) -> Iterator[str]:
+    name = f"{result.id}, sample {result.sample}" if several else result.id
+    cause = result.reason or result.error
+    usage = result.usage
+    tokens = usage.input_tokens + usage.output_tokens
+    yield (
+        f"{name}: {result.status}{f' ({cause})' if cause else ''}\n"
+        f"Steered by {result.steered_by.replace('_', ' ')}, "
+        f"graded by {result.graded_by.replace('_', ' ')}. "
+        f"{count(usage.calls, 'call')}, {tokens:,} tokens, {dollars(usage.cost)}."
+    )
+    if result.note:
+        yield result.note
+    if result.generated_tests:
+        yield _titled("Tests that the model wrote", "\n".join(result.generated_tests))
+    for number, trial in enumerate(result.trials, 1):
+        facts = [f"{'passed' if trial.passed else 'did not pass'}, score {trial.score:.2f}"]
+        if trial.correct is not None:
+            facts.append(f"graded {'right' if trial.correct else 'wrong'}")
+        if number == result.handed_in:
+            facts.append("handed in")
+        yield _titled(f"Trial {number}: {'; '.join(facts)}", trial.answer or "(no code)")
+        for title, text in (("Feedback", trial.feedback), ("Reflection", trial.reflection)):
+            if text:
+                yield indent(_titled(title, text), "  ")
+
+
+def _calls(calls: list[Call]) -> Iterator[str]:
+    for call in calls:
+        for message in call.messages:
+            yield _titled(f"[{call.step}] {message['role']}", message["content"])
+        yield _titled(f"[{call.step}] reply from {call.reply.model}", call.reply.text)
+
+
+def _titled(title: str, text: str) -> str:
+    return f"{title}\n{indent(text.rstrip(), '    ')}"

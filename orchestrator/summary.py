@@ -1,0 +1,115 @@
+"""A run's figures. Every share is of all its episodes, whether or not they have ended."""
+
+from collections import Counter
+from collections.abc import Iterable
+from math import comb
+from typing import Any
+
+from mulligan.orchestrator.results import FORMAT, Result
+from mulligan.orchestrator.terminal import count, dollars
+from mulligan.workers.records import Usage
+
+_LARGER_KS = (20, 25, 50, 100, 200, 500, 1000)
+
+
+def pass_at_k(samples: int, right: int, k: int) -> float:
+    """The chance that k of the samples, drawn without replacement, hold a right one."""
+    return 1 - comb(samples - right, k) / comb(samples, k)
+
+
+class Tally:
+    """Takes results one at a time, and keeps none."""
+
+    def __init__(self, tasks: int, samples: int, trials: int) -> None:
+        self.total = tasks * samples
+        self.statuses = Counter[str]()
+        self.usage = Usage()
+        self.first_error: str | None = None
+        self._tasks = tasks
+        self._samples = samples
+        self._right_by_task = Counter[str]()
+        self._right_by_trial = [0] * trials
+        self._false_positives = 0
+        self._without_tests = 0
+        self._reasons = Counter[str]()
+        self._signals = Counter[tuple[str, str]]()
+
+    @property
+    def pending(self) -> int:
+        return self.total - self.statuses.total()
+
+    def add(self, result: Result) -> None:
+        self.statuses[result.status] += 1
+        self.usage = Usage.total([self.usage, result.usage])
+        self._signals[result.steered_by, result.graded_by] += 1
+        self._without_tests += result.generated_tests == []
+        if result.handed_in is None:
+            self.first_error = self.first_error or f"{result.id}: {result.error}"
+            return
+        if result.status == "solved":
+            self._right_by_task[result.id] += 1
+        else:
+            self._reasons[result.reason or "wrong"] += 1
+            self._false_positives += result.trials[result.handed_in - 1].passed
+        for trial in range(len(self._right_by_trial)):
+            self._right_by_trial[trial] += result.right_by_trial(trial + 1)
+
+    def summary(self, usage: Usage) -> dict[str, Any]:
+        """`usage` also covers the calls of episodes that have not ended."""
+        ks = {*range(1, 11), *_LARGER_KS, self._samples}
+        by_trial = [right / self.total for right in self._right_by_trial]
+        return {
+            "format": FORMAT,
+            "complete": not self.pending,
+            "total": self.total,
+            **{status: self.statuses[status] for status in ("solved", "failed", "error")},
+            "pending": self.pending,
+            "first_try": by_trial[0],
+            "pass_at_k": {str(k): self._pass_at(k) for k in sorted(ks) if k <= self._samples},
+            "solved_by_trial": by_trial,
+            "false_positives": self._false_positives,
+            "reasons": dict(self._reasons.most_common()),
+            "steered_by": _one_name(steered for steered, _ in self._signals),
+            "graded_by": _one_name(graded for _, graded in self._signals),
+            "notes": self._notes(),
+            "usage": usage.model_dump(),
+        }
+
+    def _pass_at(self, k: int) -> float:
+        tasks_by_right = Counter(self._right_by_task.values()).items()
+        chances = (tasks * pass_at_k(self._samples, right, k) for right, tasks in tasks_by_right)
+        return round(sum(chances) / self._tasks, 12)
+
+    def _notes(self) -> list[str]:
+        notes = [
+            f"{count(number, 'episode')} had no hidden tests: the {graded.replace('_', ' ')} "
+            "that decided also steered."
+            for (steered, graded), number in sorted(self._signals.items())
+            if steered == graded
+        ]
+        if self._without_tests:
+            episodes = count(self._without_tests, "episode")
+            notes.append(f"In {episodes} the model wrote no usable test, so nothing steered.")
+        return notes
+
+
+def _one_name(names: Iterable[str]) -> str | None:
+    return "+".join(sorted(set(names))) or None
+
+
+def describe(summary: dict[str, Any]) -> str:
+    total, usage = summary["total"], Usage(**summary["usage"])
+    rest = [f"{summary[each]:,} {each}" for each in ("failed", "error", "pending") if summary[each]]
+    solved = f"Solved {summary['solved']:,} of {total:,} ({summary['solved'] / total:.1%})"
+    lines = [", ".join([solved, *rest]), f"First try: {summary['first_try']:.1%}"]
+    if len(summary["solved_by_trial"]) > 1:
+        curve = ", ".join(f"{share:.1%}" for share in summary["solved_by_trial"])
+        lines[-1] += f"; solved by trial: {curve}"
+    if len(summary["pass_at_k"]) > 1:
+        lines.append(", ".join(f"pass@{k} {each:.1%}" for k, each in summary["pass_at_k"].items()))
+    if summary["false_positives"]:
+        lines.append(f"Passed the visible tests but not the grade: {summary['false_positives']:,}")
+    tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    if usage.calls:
+        lines.append(f"{count(usage.calls, 'call')}, {tokens}, {dollars(usage.cost)}")
+    return "\n".join([*lines, *summary["notes"]])

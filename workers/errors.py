@@ -1,0 +1,34 @@
+"""A failure of ours is never the answer's. Each is one of these three, and none uses a trial."""
+
+
+class RetryError(Exception):
+    """A service is down or busy: run the stage again later."""
+
+    def __init__(
+        self, service: str, cause: str, *, throttled: bool = False, after: float = 0.0
+    ) -> None:
+        super().__init__(cause)
+        self.service = service
+        self.throttled = throttled
+        self.after = after
+
+
+class EpisodeError(Exception):
+    """This episode cannot go on, but others can.
+
+    Name the `service` if the cause may be the run's settings: should it refuse several episodes
+    without ever having answered, the run stops.
+    """
+
+    def __init__(self, cause: str, service: str = "") -> None:
+        super().__init__(cause)
+        self.service = service
+
+
+class StopRunError(Exception):
+    """No episode can go on until the user acts. `misconfigured` if the set-up is at fault."""
+
+    def __init__(self, service: str, cause: str, *, misconfigured: bool) -> None:
+        super().__init__(cause)
+        self.service = service
+        self.misconfigured = misconfigured

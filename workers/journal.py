@@ -1,0 +1,78 @@
+"""Stores each reply as it arrives, and replays it if its stage runs again."""
+
+import hashlib
+import json
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from mulligan.workers.records import Call, Episode, Message, Reply
+from mulligan.workers.settings import ModelSettings, Role, Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    role: Role
+    model: ModelSettings
+    messages: list[Message]
+    timeout: float
+
+    @property
+    def digest(self) -> str:
+        """Covers what can change the reply. A server's address may change on a resume."""
+        sampling = self.model.model_dump(exclude={"api_base", "price"}, exclude_none=True)
+        return _digest(sampling, self.messages)
+
+
+class Journal:
+    """The model calls of one run of one stage."""
+
+    def __init__(
+        self,
+        episode: Episode,
+        step: str,
+        settings: Settings,
+        stored: Iterable[Call],
+        complete: Callable[[Request], Reply],
+        store: Callable[[Call], None],
+    ) -> None:
+        self._episode = episode
+        self._step = step
+        self._settings = settings
+        self._unplayed = list(stored)
+        self._complete = complete
+        self._store = store
+
+    def ask(self, role: Role, messages: list[Message]) -> Reply:
+        request = Request(role, self._model(role), messages, self._settings.request_timeout)
+        digest = request.digest
+        for call in self._unplayed:
+            if call.digest == digest:
+                self._unplayed.remove(call)
+                return call.reply
+        reply = self._complete(request)
+        self._store(
+            Call(
+                id=uuid.uuid4().hex,
+                step=self._step,
+                role=role,
+                digest=digest,
+                at=time.time(),
+                messages=messages,
+                reply=reply,
+            )
+        )
+        return reply
+
+    def _model(self, role: Role) -> ModelSettings:
+        model = self._settings.model_for(role)
+        if model.seed is None:
+            return model
+        # One seed for all would make every sample and every retry the same.
+        own = _digest(model.seed, self._episode.key, self._step)
+        return model.model_copy(update={"seed": int(own[:8], 16) >> 1})
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""Code tasks: write a function, and pass its tests."""

@@ -1,0 +1,81 @@
+"""Finds the usable tests among those that a model wrote."""
+
+import ast
+import builtins
+import re
+import sys
+from collections.abc import Iterator
+
+from mulligan.workers import replies
+from mulligan.workers.kinds.code import syntax
+from mulligan.workers.kinds.code.task import CodeTask
+from mulligan.workers.records import Reply
+
+MOST_TESTS = 6
+_LONGEST_ASSERT = 20  # lines
+_STARTS_ASSERT = re.compile(r"\s*(?:[-*] |\d+[.)] |>>> )?`*((?:assert\b|self\.assert).*)")
+# Models write unittest cases even when asked not to.
+_UNITTEST_FORMS = {
+    **dict.fromkeys(("assertEqual", "assertListEqual", "assertDictEqual"), "{} == {}"),
+    "assertAlmostEqual": "abs({} - ({})) < 1e-7",
+    "assertTrue": "{}",
+    "assertFalse": "not {}",
+    "assertIsNone": "{} is None",
+}
+# Modules whose names are also common names of variables, which a lone assert does not have.
+_NOT_MEANT_AS_MODULES = {"string", "array", "numbers", "code", "time", "test", "queue", "token"}
+
+
+def usable_tests(reply: Reply, task: CodeTask) -> tuple[str, ...]:
+    """The distinct asserts that parse, call the answer, and need no name that they lack.
+
+    `assert True` would pass any answer, and `assert result == 3` would fail any.
+    """
+    text = replies.final_text(reply.text)
+    if reply.truncated:  # its last line may parse and still be wrong: `== 1` for `== 12`
+        text = text.rpartition("\n")[0]
+    prelude = syntax.parse(task.prelude).body
+    known = {task.entry_point, *dir(builtins)}.union(*map(syntax.names_defined, prelude))
+    tests: dict[str, None] = {}
+    for source, statement in _asserts(text):
+        names = syntax.free_names(statement)
+        modules = (names - known) & (sys.stdlib_module_names - _NOT_MEANT_AS_MODULES)
+        complete = "*" in known or names <= known | modules
+        calls_the_answer = task.entry_point in syntax.names_used(statement.test)
+        if complete and calls_the_answer and not isinstance(statement.test, ast.Tuple):
+            tests["".join(f"import {module}; " for module in sorted(modules)) + source] = None
+    return tuple(tests)[:MOST_TESTS]
+
+
+def _asserts(text: str) -> Iterator[tuple[str, ast.Assert]]:
+    lines = text.split("\n")
+    for at, line in enumerate(lines):
+        if not (start := _STARTS_ASSERT.match(line)):
+            continue
+        for end in range(at + 1, min(at + _LONGEST_ASSERT, len(lines)) + 1):
+            source = "\n".join([start[1].rstrip("` \t"), *lines[at + 1 : end]])
+            if tree := syntax.try_parse(source):
+                yield from _as_assert(source, tree.body[0])
+                break
+
+
+def _as_assert(source: str, statement: ast.stmt) -> Iterator[tuple[str, ast.Assert]]:
+    match statement:
+        case ast.Assert() if not _has_placeholder(statement):
+            yield ast.get_source_segment(source, statement) or source, statement
+        case ast.Expr(ast.Call(ast.Attribute(attr=method), arguments, keywords=[])):
+            form = _UNITTEST_FORMS.get(method, "")
+            if form and len(arguments) == form.count("{}"):
+                plain = "assert " + form.format(*map(_operand, arguments))
+                if tree := syntax.try_parse(plain):
+                    yield from _as_assert(plain, tree.body[0])
+
+
+def _operand(node: ast.expr) -> str:
+    binds_loosely = isinstance(node, ast.Compare | ast.BoolOp | ast.IfExp | ast.Lambda)
+    return f"({ast.unparse(node)})" if binds_loosely else ast.unparse(node)
+
+
+def _has_placeholder(statement: ast.Assert) -> bool:
+    """The prompt's own `assert f(...) == ...`, echoed."""
+    return any(getattr(node, "value", None) is ... for node in ast.walk(statement))

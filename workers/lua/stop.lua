@@ -1,0 +1,2 @@
+-- Let no more stages be claimed. ARGV: why, service, cause.
+stop(ARGV[1], ARGV[2], ARGV[3])

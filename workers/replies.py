@@ -1,0 +1,90 @@
+"""Reads model text as models really write it."""
+
+import json
+import re
+import textwrap
+from dataclasses import dataclass
+
+_END_OF_THINKING = re.compile(r"</think(?:ing)?>")
+_UNFINISHED_THINKING = re.compile(r"\s*<think(?:ing)?>")
+_MARKERS = (
+    r"<\|(?:im_end|endoftext|end_of_text|eot_id|eom_id|end|return|EOT)\|>|<end_of_turn>"
+    r"|<\uff5cend\u2581of\u2581sentence\uff5c>"
+)
+# A marker with a quote after it on its line is inside a string; "</s>" is also HTML.
+_END_OF_TEXT = re.compile(rf"""(?:{_MARKERS})(?![^\n]*["'])|</s>\s*\Z""")
+_OPENING_FENCE = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]?(?P<info>[^`]*)")
+_INLINE_BLOCK = re.compile(r"[^`]*```(?:python3?|py)? ?(?P<code>[^`]+)```[^`]*")
+
+
+@dataclass(frozen=True)
+class Block:
+    text: str
+    language: str
+
+
+def final_text(reply: str) -> str:
+    """The reply without its thinking, and without what follows a leaked end-of-text marker."""
+    text = _END_OF_THINKING.split(reply.replace("\r\n", "\n"))[-1]
+    return "" if _UNFINISHED_THINKING.match(text) else _END_OF_TEXT.split(text)[0]
+
+
+def fenced_blocks(text: str) -> list[Block]:
+    """The fenced blocks in order. The last one may be unclosed."""
+    blocks: list[Block] = []
+    lines = text.split("\n")
+    at = 0
+    while at < len(lines):
+        line, at = lines[at], at + 1
+        if inline := _INLINE_BLOCK.fullmatch(line):
+            blocks.append(Block(inline["code"], ""))
+        elif (opening := _OPENING_FENCE.fullmatch(line)) and len(opening["info"].split()) < 3:
+            indent = _indent(line)
+            body, at = _read_block(lines, at, opening["fence"], indent)
+            language = re.split(r"[^\w+#]", opening["info"].strip().lower())[0]
+            blocks.append(Block(textwrap.dedent(body) if indent else body, language))
+    return [block for block in blocks if block.text.strip()]
+
+
+def _read_block(lines: list[str], start: int, fence: str, indent: int) -> tuple[str, int]:
+    """A block's text, and the line at which to go on."""
+    for at in range(start, len(lines)):
+        line = lines[at].rstrip()
+        bare = line.lstrip()
+        # A fence that is indented further belongs to a docstring.
+        if bare.startswith(fence) and _indent(line) < indent + 4:
+            opens_another = bare.lstrip(fence[0]).isalnum()
+            return "\n".join(lines[start:at]), at if opens_another else at + 1
+        if line.endswith(fence) and bare.count(fence) == 1 and not bare.startswith((fence, "#")):
+            return "\n".join([*lines[start:at], line.rstrip(fence[0])]), at + 1
+    rest = "\n".join(lines[start:])
+    return re.sub(rf"\n\s*{fence}\s*\Z", "", rest), len(lines)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def reflection(reply: str) -> str:
+    """The root cause and suggestion, if the reply has them as JSON; else its prose as it is."""
+    text = final_text(reply).strip()
+    decoder = json.JSONDecoder(strict=False)
+    for start in re.finditer(r'\{\s*"', text):
+        try:
+            fields, _ = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            continue
+        named = {name.lower().replace(" ", "_"): value for name, value in fields.items()}
+        parts = [
+            f"{label}: {value.strip() if isinstance(value, str) else json.dumps(value)}"
+            for label, name in (("Root cause", "root_cause"), ("Suggestion", "suggestion"))
+            if (value := named.get(name))
+        ]
+        if parts:
+            return storable("\n".join(parts))
+    return text
+
+
+def storable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="replace").decode()

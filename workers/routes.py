@@ -1,0 +1,46 @@
+"""Where an episode goes next: the pool and stage that it waits for."""
+
+from typing import Any, NamedTuple, cast
+
+from mulligan.workers.kinds.protocol import Kind
+from mulligan.workers.loop import next_stage
+from mulligan.workers.records import Episode, Pool, Stage
+from mulligan.workers.settings import Settings
+
+
+class Route(NamedTuple):
+    pool: Pool
+    stage: Stage
+
+    def __str__(self) -> str:
+        return f"{self.pool}/{self.stage}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Route":
+        pool, stage = text.split("/")
+        return cls(cast(Pool, pool), cast(Stage, stage))
+
+
+class Destination(NamedTuple):
+    route: Route | None
+    """None once the episode has ended."""
+    step: str
+    """Names this stage of this trial in the journal."""
+
+
+def trial_number(episode: Episode, stage: Stage) -> int:
+    """The trial, counted from 1, that a stage about to run belongs to."""
+    return len(episode.trials) + (stage in ("tests", "act"))
+
+
+def step_name(episode: Episode, stage: Stage) -> str:
+    return f"{stage}.{trial_number(episode, stage)}"
+
+
+def destination(episode: Episode, kind: Kind[Any, Any], settings: Settings) -> Destination:
+    stage = next_stage(episode, settings)
+    if stage is None:
+        return Destination(None, "")
+    return Destination(
+        Route(kind.pool(stage, episode) or "model", stage), step_name(episode, stage)
+    )

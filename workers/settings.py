@@ -1,0 +1,133 @@
+"""A run's settings, validated."""
+
+import json
+import re
+from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from mulligan.sandbox.types import MIB, Limits, SandboxOptions
+
+Role = Literal["actor", "reflector", "tests"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+def _size(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])I?)?B?", value.strip().upper())
+    if match is None:
+        raise ValueError("expected a size such as 512M or 2G")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def _enough_memory(size: int) -> int:
+    if size < 64 * MIB:
+        raise ValueError("must be at least 64M")
+    return size
+
+
+def _json_object(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except json.JSONDecodeError as error:
+        raise ValueError(f"expected a JSON object ({error})") from error
+
+
+def _comma_list(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+def _server_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("expected a URL such as http://localhost:8000/v1")
+    if parts.username or parts.password or parts.query:
+        raise ValueError("the URL is stored with the run: put credentials in MULLIGAN_API_KEY")
+    return url.rstrip("/")
+
+
+Name = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(ge=1)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Dollars = Annotated[float, Field(ge=0)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class ModelSettings(_Strict):
+    """How one stage calls its model. What is None is not sent."""
+
+    model: Name | None = None
+    api_base: Annotated[str, AfterValidator(_server_url)] | None = None
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    max_tokens: Count | None = None
+    seed: int | None = None
+    extra_body: Annotated[dict[str, Any] | None, BeforeValidator(_json_object)] = None
+    price: Annotated[tuple[Dollars, Dollars] | None, BeforeValidator(_comma_list)] = None
+
+
+class Settings(ModelSettings):
+    """Its own model fields serve every stage that has none in `stages`."""
+
+    stages: dict[Role, ModelSettings] = {}
+    request_timeout: Seconds = 600
+    wait_for_model: Annotated[float, Field(ge=0)] = 60
+
+    kind: Literal["code"] = "code"
+    strategy: Literal["reflexion", "single", "retry", "last-attempt"] = "reflexion"
+    max_trials: Count = 3
+    window: Annotated[int, Field(ge=0)] = 3
+    tests: Literal["auto", "given", "generated"] = "auto"
+    samples: Count = 1
+    concurrency: Annotated[int, Field(ge=1, le=2048)] = 16
+
+    sandbox: Literal["auto", "docker", "bubblewrap"] = "auto"
+    timeout: Seconds = 15
+    sandbox_memory: Annotated[int, BeforeValidator(_size), AfterValidator(_enough_memory)] = (
+        2048 * MIB
+    )
+    sandbox_image: Name | None = None
+    sandbox_python: Name | None = None
+
+    limit: Count | None = None
+    ids: Annotated[
+        Annotated[list[str], Field(min_length=1)] | None, BeforeValidator(_comma_list)
+    ] = None
+    shuffle: int | None = None
+
+    @model_validator(mode="after")
+    def _sandbox_flags_agree(self) -> Self:
+        if self.sandbox == "docker" and self.sandbox_python:
+            raise ValueError("--sandbox-python is for bubblewrap; Docker takes --sandbox-image")
+        if self.sandbox == "bubblewrap" and self.sandbox_image:
+            raise ValueError("--sandbox-image is for Docker; bubblewrap takes --sandbox-python")
+        return self
+
+    @property
+    def trial_limit(self) -> int:
+        return 1 if self.strategy == "single" else self.max_trials
+
+    def model_for(self, role: Role) -> ModelSettings:
+        general = {name: getattr(self, name) for name in ModelSettings.model_fields}
+        own = self.stages[role].model_dump(exclude_none=True) if role in self.stages else {}
+        if own.get("model", self.model) != self.model:
+            general["price"] = None  # the general price is another model's
+        return ModelSettings.model_construct(**(general | own))
+
+    def sandbox_options(self, owner: str | None = None) -> SandboxOptions:
+        return SandboxOptions(
+            backend=self.sandbox,
+            limits=Limits(cpu_seconds=self.timeout, memory=self.sandbox_memory),
+            image=self.sandbox_image,
+            python=self.sandbox_python,
+            owner=owner,
+        )
