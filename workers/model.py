@@ -1,5 +1,6 @@
 """Calls models. The only module that imports litellm, which takes seconds: import it late."""
 
+import json
 import os
 import re
 import threading
@@ -140,9 +141,18 @@ def _classified(request: Request, error: Exception) -> Exception:
     cause: BaseException | None = error
     while cause := cause and cause.__context__:
         if isinstance(cause, openai.APIStatusError | httpx.HTTPStatusError):
-            status, code = cause.response.status_code, getattr(cause, "code", None) or ""
+            status, code = cause.response.status_code, _error_code(cause.response)
+        elif isinstance(cause, json.JSONDecodeError):  # a gateway's page in place of a reply
+            status = None
     headers = getattr(error, "litellm_response_headers", None) or {}
     return classify(request, status, message if code in message else f"{message} ({code})", headers)
+
+
+def _error_code(response: Any) -> str:
+    try:
+        return str(response.json()["error"]["code"] or "")
+    except (ValueError, LookupError, TypeError, RuntimeError):
+        return ""
 
 
 def _unwrapped(message: str) -> str:

@@ -1,0 +1,64 @@
+# A Docker engine and a sandbox image for tests and benchmarks. Needs no image registry.
+
+IMAGE_PACKAGES=python3
+
+engine_answers() { python -c 'import docker; docker.from_env(timeout=5).ping()' 2>/dev/null; }
+
+# Uses the engine that answers; else starts a private one, which stops when the script ends.
+need_engine() {
+    engine_answers && return
+    need_packages dockerd:docker.io
+    ENGINE=$(mktemp -d /tmp/mulligan-docker.XXXXXX)
+    say "No Docker engine answers. Starting a private one, as root, in $ENGINE"
+    as_root true
+    as_root "$(command -v dockerd)" --host "unix://$ENGINE/socket" --group "$(id -g)" \
+        --data-root "$ENGINE/data" --exec-root "$ENGINE/exec" --pidfile "$ENGINE/pid" \
+        --bridge=none --iptables=false --ip-forward=false --ip-masq=false \
+        >"$ENGINE/log" 2>&1 </dev/null &
+    ENGINE_JOB=$!
+    trap stop_engine EXIT
+    export DOCKER_HOST=unix://$ENGINE/socket
+    for _ in $(seq 120); do
+        engine_answers && return
+        [ -d "/proc/$ENGINE_JOB" ] || break
+        sleep 0.5
+    done
+    tail "$ENGINE/log" >&2
+    die "the Docker engine did not start"
+}
+
+stop_engine() {
+    [ -f "$ENGINE/pid" ] && as_root sh -c 'kill "$(cat "$1")"' sh "$ENGINE/pid"
+    wait "$ENGINE_JOB" || true
+    as_root umount -q "$ENGINE/exec/netns/default" "$ENGINE/data" 2>/dev/null || true
+    as_root rm -rf --one-file-system "$ENGINE" || true
+}
+
+# Uses MULLIGAN_IMAGE if it is set; else makes an image from Debian's packages, once.
+need_image() {
+    [ -n "${MULLIGAN_IMAGE:-}" ] && return
+    local suite tag archive
+    suite=$(. /etc/os-release && [ "$ID" = debian ] && echo "${VERSION_CODENAME:-}") || true
+    tag=${suite:=stable}-$(echo "$IMAGE_PACKAGES" | sha256sum | cut -c1-8)
+    archive=$CACHE/image-$tag.tar
+    export MULLIGAN_IMAGE=mulligan-test:$tag
+    python -c 'import docker, sys; docker.from_env().images.get(sys.argv[1])' "$MULLIGAN_IMAGE" \
+        2>/dev/null && return
+    [ -f "$archive" ] || build_root_archive "$suite" "$archive"
+    python - "$archive" "$tag" <<'PYTHON'
+import docker, sys
+docker.from_env(timeout=600).api.import_image(sys.argv[1], "mulligan-test", sys.argv[2])
+PYTHON
+}
+
+build_root_archive() {
+    local root
+    need_packages debootstrap:debootstrap
+    say "Building a sandbox image with $IMAGE_PACKAGES from Debian's packages, into $2"
+    root=$(mktemp -d /var/tmp/mulligan-image.XXXXXX)
+    as_root debootstrap --variant=minbase --include="$IMAGE_PACKAGES" "$1" "$root/fs" >/dev/null
+    mkdir -p "$CACHE"
+    as_root tar -C "$root/fs" --exclude='./var/cache/apt/*' -c . >"$2.part"
+    mv "$2.part" "$2"
+    as_root rm -rf --one-file-system "$root"
+}

@@ -1,0 +1,51 @@
+# Shared by the other scripts: installs what is missing, and says so first.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+VENV=${VENV:-$ROOT/.venv}
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/mulligan
+PATH=$PATH:/usr/sbin:/sbin
+
+say() { printf '==> %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 2; }
+has() { command -v "$1" >/dev/null; }
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"
+    elif has sudo; then sudo "$@"
+    else die "this needs root or sudo: $*"
+    fi
+}
+
+# Arguments are COMMAND:PACKAGE. Installs the packages whose command is missing.
+need_packages() {
+    local missing=() pair
+    for pair in "$@"; do has "${pair%%:*}" || missing+=("${pair#*:}"); done
+    has redis-server || has valkey-server || missing+=(redis-server)
+    [ -x "$VENV/bin/python" ] || python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+    [ ${#missing[@]} = 0 ] && return
+    has apt-get || die "install these with your package manager, and run again: ${missing[*]}"
+    say "Installing with apt-get: ${missing[*]}"
+    as_root apt-get update -qq || say "Some package lists could not be updated; going on."
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# A virtual environment with the locked dependencies, and this checkout installed in it.
+need_environment() {
+    local stamp
+    stamp=$(cat "$ROOT/requirements.lock" "$ROOT/pyproject.toml" <(echo "$ROOT") | sha256sum)
+    if [ "$(cat "$VENV/.stamp" 2>/dev/null)" != "$stamp" ]; then
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+            die "python3 must be 3.11 or later"
+        say "Installing the Python packages of requirements.lock into $VENV"
+        [ -x "$VENV/bin/python" ] || python3 -m venv "$VENV"
+        [ -x "$VENV/bin/uv" ] || "$VENV/bin/python" -m pip install -q --require-hashes \
+            -r <(awk '/^[^ ]/ { keep = /^uv==/ } keep' "$ROOT/requirements.lock")
+        # Without bytecode, importing litellm takes twice as long.
+        "$VENV/bin/uv" pip install -q -p "$VENV" --compile-bytecode --require-hashes \
+            -r "$ROOT/requirements.lock"
+        "$VENV/bin/uv" pip install -q -p "$VENV" --no-deps -e "$ROOT"
+        echo "$stamp" >"$VENV/.stamp"
+    fi
+    PATH=$VENV/bin:$PATH
+}

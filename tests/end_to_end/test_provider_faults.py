@@ -1,0 +1,90 @@
+from support.model_server import DROP, HANG, Failure
+from support.tasks import adder, number_of, right_adder, right_after_reflecting
+
+KEY = "sk-a-secret-4815162342"
+
+
+def test_passing_faults_use_no_trial_and_are_not_reflected_on(project, serve):
+    faults = {0: Failure(429, headers={"Retry-After": "1"}), 1: Failure(500), 2: DROP, 3: HANG}
+    server = serve(lambda request: faults.pop(number_of(request), None) or right_adder(request))
+    project.write_tasks(*map(adder, range(4)))
+
+    project.run(server, "--request-timeout", 10)
+
+    assert (len(server.of("actor")), server.of("reflector")) == (8, [])
+    assert {(each["status"], len(each["trials"])) for each in project.lines()} == {("solved", 1)}
+    assert project.json("summary.json")["usage"]["calls"] == 4
+
+
+def test_a_wrong_key_stops_the_run_with_one_message_and_is_never_stored(project, serve):
+    server = serve(lambda request: Failure(401, f"Bad key: {request.headers['authorization']}"))
+    project.write_tasks(*map(adder, range(40)))
+
+    done = project.run(server, "--concurrency", 4, expect=2, OPENAI_API_KEY=KEY)
+
+    assert done.stderr.count("was refused") == 1
+    assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    assert len(server.requests) <= 4
+    assert project.lines() == []
+    stored = [path.read_bytes() for path in project.out.rglob("*") if path.is_file()]
+    assert not any(KEY.encode() in each for each in [*stored, done.stderr.encode()])
+    assert project.processes() == []
+
+
+def test_a_mistyped_model_can_be_corrected_in_the_same_folder(project, serve):
+    def script(request):
+        known = request.body["model"] == "scripted"
+        return right_after_reflecting(request) if known else Failure(404, "no such model")
+
+    server = serve(script)
+    project.write_tasks(adder(1))
+
+    assert "typo at http" in project.run(server, "--model", "typo", expect=2).stderr
+    assert "typo at http" in project.run(server, "--reflector-model", "typo", expect=1).stderr
+    project.run(server)
+
+    assert sum(request.answered for request in server.requests) == 3
+    assert project.results()["add1"]["status"] == "solved"
+
+
+def test_an_outage_and_exhausted_credit_stop_the_run_so_that_it_resumes(project, serve):
+    fault = Failure(503)
+    server = serve(lambda request: fault if fault and number_of(request) else right_adder(request))
+    project.write_tasks(*map(adder, range(6)))
+    flags = ["--concurrency", 2, "--wait-for-model", 2]
+
+    assert "gave up after 2 s" in project.run(server, *flags, expect=1).stderr
+    fault = Failure(429, "You have no quota left.", code="insufficient_quota")
+    assert "has run out" in project.run(server, "--concurrency", 2, expect=1).stderr
+    summary = project.json("summary.json")
+    assert (summary["solved"], summary["error"], summary["pending"]) == (1, 0, 5)
+    fault = None
+    project.run(server, *flags)
+
+    assert project.json("summary.json")["solved"] == 6
+    assert sum(request.answered for request in server.requests) == 6
+
+
+def test_an_error_is_counted_apart_and_a_resume_goes_on_from_it(project, serve):
+    fault = Failure(400, "This prompt is too long for the context window.")
+
+    def script(request):
+        fails = fault and request.role == "reflector" and number_of(request) == 1
+        return fault if fails else right_after_reflecting(request)
+
+    server = serve(script)
+    project.write_tasks(adder(0), adder(1))
+
+    project.run(server, expect=1)
+    errored = project.results()["add1"]
+    assert (errored["status"], errored["usage"]["calls"]) == ("error", 1)
+    assert "too long" in errored["error"]
+    summary = project.json("summary.json")
+    assert (summary["error"], summary["failed"], summary["pass_at_k"]) == (1, 0, {"1": 0.5})
+    fault = None
+    project.run(server)
+
+    assert [(each["status"], each["usage"]["calls"]) for each in project.lines()] == [
+        ("solved", 3)
+    ] * 2
+    assert sum(request.answered for request in server.requests) == 6

@@ -1,0 +1,125 @@
+import gzip
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.workers.settings import Settings
+from support.tasks import MEDIAN, adder
+
+ROWS = [MEDIAN | {"prompt": "Médiane, s'il vous plaît."}, adder(1) | {"id": 7}]
+CLEAN = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tasks") / "t.jsonl"
+
+    def load(content, look=lambda tasks: [tasks[each] for each in tasks.lines]):
+        if not isinstance(content, bytes):
+            content = "\n".join(map(json.dumps, content)).encode()
+        path.write_bytes(content)
+        with TaskSet(path) as tasks:
+            return look(tasks)
+
+    return load
+
+
+@given(
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n", " \n \n"]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_however_a_file_is_saved_it_holds_the_same_tasks(load, encoding, ending, final, zipped):
+    saved = (CLEAN if final else CLEAN.strip()).replace("\n", ending).encode(encoding)
+
+    assert load(gzip.compress(saved) if zipped else saved) == load(CLEAN.encode())
+    assert load(saved, lambda tasks: list(tasks.digests)) == ["median", "7"]
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(), inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@given(
+    st.binary()
+    | st.dictionaries(st.sampled_from([*MEDIAN, "test", "kind"]), JSON).map(
+        lambda odd: [MEDIAN | odd]
+    )
+)
+def test_any_file_is_read_or_refused_by_name(load, content):
+    try:
+        outcome = load(content)[0].id
+    except InputError as error:
+        outcome = "t.jsonl:" in str(error)
+
+    assert outcome
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"id": None}, "`id` is missing"),
+        ({"id": [1]}, "`id` must be text or a number"),
+        ({"tests": ["assert f("]}, "test 1 of `tests` is not Python"),
+        ({"hidden_tests": ["median([1])"]}, "test 1 of `hidden_tests` checks nothing"),
+        ({"tests": ["assert (median([1]) == 2, 'why')"]}, "always true"),
+        ({"tests": ["def verify(): assert median([1]) == 1"]}, "never runs them"),
+        ({"tests": [], "entry_point": None}, "`entry_point` is missing"),
+        ({"language": "cobol"}, "'cobol'"),
+        ({"prompt": "\ud83d"}, "surrogate"),
+        ({"deep": json.loads("[" * 200 + "]" * 200)}, "nested more than 100"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(load, change, cause):
+    with pytest.raises(InputError, match=f"t.jsonl:2: .*{cause}"):
+        load([adder(1), MEDIAN | change])
+
+
+def test_all_faults_are_listed_at_once(load):
+    with pytest.raises(InputError, match=r"(?s):1: .*JSON.*:3: .*twice.*:4: .*object"):
+        load(b'{"id": 1,}\n\n{"id": 1, "id": 2}\n7')
+
+
+def test_a_gzip_file_that_is_cut_short_or_expands_hugely_is_refused(load):
+    with pytest.raises(InputError, match="cut short"):
+        load(gzip.compress(CLEAN.encode())[:-9])
+    with pytest.raises(InputError, match=":1: the line is longer than the limit"):
+        load(gzip.compress(b"x" * (40 << 20), 1))
+
+
+@pytest.mark.parametrize(
+    ("test", "ending"),
+    [
+        ("median([1]) == 1", "assert median([1]) == 1"),
+        ("def check(candidate):\n    assert candidate([1]) == 1", "\ncheck(median)"),
+        ("def test_one():\n    assert median([1]) == 1", "\ntest_one()"),
+    ],
+)
+def test_a_test_that_would_never_fail_as_written_is_made_to_run(load, test, ending):
+    (entry,) = load([MEDIAN | {"tests": [test]}])
+
+    assert entry.task.tests[0].endswith(ending)
+
+
+def test_a_misspelt_field_gets_a_warning(load):
+    (warning,) = load([adder(1) | {"hiddentests": [], "topic": 1}], TaskSet.warnings)
+
+    assert "did you mean `hidden_tests`" in warning
+
+
+def test_a_selection_is_the_start_of_any_larger_one(load):
+    def select(**settings):
+        return load([*map(adder, range(9))], lambda tasks: tasks.select(Settings(**settings)))
+
+    assert select(shuffle=1, limit=3) == select(shuffle=1)[:3] != select(limit=3)
+    assert select(ids="add5, add2") == ["add2", "add5"]
+    with pytest.raises(InputError, match="has no task add99"):
+        select(ids="add1,add99")

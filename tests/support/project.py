@@ -1,0 +1,90 @@
+"""Drives the real `mulligan` command in a folder, as a user would."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import docker
+import psutil
+
+MULLIGAN = Path(sys.executable).with_name("mulligan")
+_KEPT = ("PATH", "HOME", "DOCKER_HOST", "DOCKER_CONTEXT", "XDG_RUNTIME_DIR", "MULLIGAN_IMAGE")
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        self.out = folder / "out"
+        self.command = MULLIGAN
+        self._mark = uuid.uuid4().hex
+        self.environment = {name: os.environ[name] for name in _KEPT if name in os.environ}
+        self.environment["TEST_MARK"] = self._mark
+
+    def write_tasks(self, *tasks):
+        (self.folder / "tasks.jsonl").write_text("".join(json.dumps(each) + "\n" for each in tasks))
+
+    def start(self, *arguments, **environment):
+        return subprocess.Popen(
+            [self.command, *map(str, arguments)],
+            cwd=self.folder,
+            env=self.environment | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def start_run(self, server, *flags, **environment):
+        model = ["--model", "scripted", "--api-base", server.url]
+        return self.start("run", "tasks.jsonl", *model, "--out", "out", *flags, **environment)
+
+    def mulligan(self, *arguments, expect=0, **environment):
+        return finish(self.start(*arguments, **environment), expect)
+
+    def run(self, server, *flags, expect=0, **environment):
+        return finish(self.start_run(server, *flags, **environment), expect)
+
+    def lines(self, name="results.jsonl"):
+        path = self.out / name
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+    def results(self):
+        return {result["id"]: result for result in self.lines()}
+
+    def json(self, name):
+        return json.loads((self.out / name).read_text())
+
+    def processes(self):
+        """Those that our commands started, found by their environment or their folder."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                marked = process.environ().get("TEST_MARK") == self._mark
+                if marked or Path(process.cwd()).is_relative_to(self.folder):
+                    found.append(process)
+        return found
+
+    def containers(self):
+        label = f"mulligan.owner={self.json('run.json')['run']}"
+        with contextlib.closing(docker.from_env()) as client:
+            return client.api.containers(all=True, filters={"label": label})
+
+
+def finish(process, expect=0):
+    stdout, stderr = process.communicate(timeout=240)
+    assert "Traceback" not in stderr, stderr
+    assert process.returncode == expect, stderr
+    return subprocess.CompletedProcess(process.args, expect, stdout, stderr)

@@ -1,0 +1,152 @@
+import time
+import uuid
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mulligan.workers.errors import EpisodeError, RetryError
+from mulligan.workers.journal import Journal
+from mulligan.workers.ledger import Ledger, Submission
+from mulligan.workers.records import Episode, Reply, Usage
+from mulligan.workers.routes import Destination, Route
+from mulligan.workers.settings import Settings
+from support.project import wait_until
+
+ACT, GRADE = Route("model", "act"), Route("sandbox", "grade")
+END = Destination(None, "")
+REPLY = Reply(text="hi", truncated=False, model="m", usage=Usage(calls=1, input_tokens=5, cost=0.5))
+
+
+def submission(n):
+    episode = Episode(task_id=f"t {{{n}}}:*", sample=0, steered_by="", graded_by="")
+    return Submission(episode, Destination(ACT, "act.1"), "{}", "the key")
+
+
+def new_ledger(server, episodes=1, concurrency=16):
+    ledger = Ledger(server.client, uuid.uuid4().hex)
+    ledger.open(Settings(concurrency=concurrency), Usage())
+    ledger.submit(map(submission, range(episodes)))
+    return ledger
+
+
+def ask(ledger, claim, text, calls):
+    def complete(request):
+        calls.append(request)
+        return REPLY
+
+    def store_twice(call):
+        ledger.journal(claim.episode, call)
+        ledger.journal(claim.episode, call)
+
+    journal = Journal(claim.episode, "act.1", Settings(), claim.calls, complete, store_twice)
+    return journal.ask("actor", [{"role": "user", "content": text}])
+
+
+def expire(ledger):
+    """Keep renewing nothing, as another worker would, until the lease has passed on."""
+    wait_until(lambda: ledger.renew([], seconds=0.2) or not ledger.status().leased)
+
+
+def test_a_stage_that_runs_again_replays_its_replies_until_it_differs(redis_server):
+    ledger, calls = new_ledger(redis_server), []
+    first = ledger.claim(ACT)
+    ask(ledger, first, "one", calls)
+    ledger.release([first.token])
+    second = ledger.claim(ACT)
+
+    assert (ask(ledger, second, "one", calls), len(calls)) == (REPLY, 1)
+    ask(ledger, second, "two", calls)
+    assert ledger.status().usage == Usage(calls=2, input_tokens=10, cost=1.0)
+
+
+def test_a_lease_that_passed_on_cannot_commit_but_its_reply_is_kept(redis_server):
+    ledger = new_ledger(redis_server)
+    stale = ledger.claim(ACT, seconds=0.01)
+    expire(ledger)
+    ask(ledger, stale, "one", [])
+
+    assert ledger.commit(stale.token, stale.episode, END, "model") == []
+    assert ledger.ended() == []
+    assert len(ledger.claim(ACT).calls) == 1
+
+
+def test_a_renewed_lease_outlasts_its_first_term(redis_server):
+    ledger = new_ledger(redis_server)
+    claim = ledger.claim(ACT, seconds=0.01)
+    ledger.renew([claim.token], seconds=60)
+    for _ in range(20):
+        time.sleep(0.01)
+        ledger.renew([], seconds=0.1)
+
+    assert ledger.claim(ACT) is None
+
+
+def test_an_episode_that_keeps_losing_its_worker_ends_in_error(redis_server):
+    ledger = new_ledger(redis_server)
+    for _ in range(3):
+        assert ledger.claim(ACT, seconds=0.01)
+        expire(ledger)
+
+    assert [each.error for each in ledger.ended()] == ["its worker died 3 times"]
+
+
+def test_a_retry_waits_as_long_as_the_server_asked(redis_server):
+    ledger = new_ledger(redis_server)
+    ledger.retry(ledger.claim(ACT).token, RetryError("actor", "busy", after=600), patience=1)
+    time.sleep(0.3)
+
+    assert ledger.claim(ACT) is None
+    assert (ledger.status().trouble, ledger.status().stop) == ("busy", None)
+
+
+@pytest.mark.parametrize(("throttled", "errors"), [(False, ["broken"]), (True, [])])
+def test_failing_while_others_are_answered_is_that_episodes_error(redis_server, throttled, errors):
+    ledger = new_ledger(redis_server, episodes=2)
+    healthy = ledger.claim(ACT)
+    for n in range(9):
+        failing = wait_until(lambda: ledger.claim(ACT))
+        ask(ledger, healthy, str(n), [])
+        ledger.retry(failing.token, RetryError("actor", "broken", throttled=throttled), 0.1)
+
+    assert [each.error for each in ledger.ended()] == errors
+    assert ledger.status().stop is None
+
+
+def test_a_service_that_refuses_every_request_stops_the_run(redis_server):
+    ledger = new_ledger(redis_server, episodes=50)
+    while claim := ledger.claim(ACT):
+        ledger.fail(claim.token, EpisodeError("bad parameter", "actor"))
+
+    assert (len(ledger.ended()), ledger.status().stop.cause) == (4, "bad parameter")
+
+
+MOVES = st.sampled_from(["claim", "advance", "end", "release", "fail", "submit", "stale"])
+
+
+@given(st.lists(st.tuples(MOVES, st.integers(0, 7)), max_size=40))
+def test_whatever_is_repeated_each_episode_ends_once_within_the_concurrency(redis_server, moves):
+    ledger = new_ledger(redis_server, episodes=6, concurrency=3)
+    held, spent = [], []
+    for move, n in moves:
+        if move == "claim":
+            held += filter(None, [ledger.claim(ACT if n % 2 else GRADE)])
+        elif move == "submit":
+            ledger.submit([submission(n % 6)])
+        elif move == "stale" and spent:
+            claim = spent[n % len(spent)]
+            assert ledger.commit(claim.token, claim.episode, Destination(ACT, ""), "model") == []
+        elif held and move != "stale":
+            spent.append(claim := held.pop(n % len(held)))
+            if move == "release":
+                ledger.release([claim.token])
+            elif move == "fail":
+                ledger.fail(claim.token, EpisodeError("no"))
+            else:
+                to = END if move == "end" else Destination(GRADE, "grade.1")
+                ledger.commit(claim.token, claim.episode, to, "model")
+        status = ledger.status()
+        in_flight = status.leased + sum(ledger.due([ACT, GRADE]))
+        assert status.leased == len({claim.episode.key for claim in held}) == len(held)
+        assert in_flight == min(3, 6 - len(ledger.ended()))
+        assert in_flight + status.waiting + len(ledger.ended()) == 6

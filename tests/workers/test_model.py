@@ -1,0 +1,100 @@
+import json
+import socket
+
+import pytest
+
+from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
+from mulligan.workers.journal import Request
+from mulligan.workers.settings import ModelSettings
+from support.model_server import DRIP, DROP, HANG, Failure, Raw, Text
+
+
+@pytest.fixture(params=["plain-name", "hosted_vllm/x"])
+def call(request, serve):
+    from mulligan.workers.model import complete
+
+    def call(reply, timeout=60, **settings):
+        call.server = serve(lambda _: reply)
+        model = ModelSettings(**{"model": request.param, "api_base": call.server.url} | settings)
+        return complete(Request("actor", model, [{"role": "user", "content": "x" * 40}], timeout))
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("reply", "meaning"),
+    [
+        (Failure(429), RetryError),
+        (Failure(500), RetryError),
+        (Failure(503, "Loading model"), RetryError),
+        (DROP, RetryError),
+        (Raw(b"<html>Gateway</html>", "text/html"), RetryError),
+        (Raw(json.dumps({"choices": []}).encode()), RetryError),
+        (Failure(401), StopRunError),
+        (Failure(402), StopRunError),
+        (Failure(404), StopRunError),
+        (Failure(400, "Your credit balance is too low"), StopRunError),
+        (Failure(400, "Invalid model name passed in"), StopRunError),
+        (Failure(429, "No more.", code="insufficient_quota"), StopRunError),
+        (Failure(400, "This model's maximum context length is 8 tokens"), EpisodeError),
+        (Failure(400, "Something unheard of"), EpisodeError),
+    ],
+)
+def test_a_failure_is_classified_after_exactly_one_request(call, reply, meaning):
+    with pytest.raises(meaning):
+        call(reply)
+
+    assert len(call.server.requests) == 1
+
+
+@pytest.mark.parametrize("reply", [HANG, DRIP])
+def test_a_call_that_never_ends_is_given_up(call, reply):
+    with pytest.raises(RetryError, match=r"no answer within 0\.5 s"):
+        call(reply, timeout=0.5)
+
+
+def test_a_server_that_is_down_is_retried(call):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(RetryError):
+            call("", api_base=f"http://127.0.0.1:{unused.getsockname()[1]}/v1")
+
+
+def test_retry_after_is_read(call):
+    with pytest.raises(RetryError) as caught:
+        call(Failure(429, headers={"Retry-After": "7"}))
+
+    assert (caught.value.after, caught.value.throttled) == (7, True)
+
+
+def test_tokens_that_the_server_does_not_count_are_estimated(call):
+    reply = call(Text("y" * 8, usage=False))
+
+    assert (reply.usage.input_tokens, reply.usage.output_tokens, reply.estimated) == (10, 2, True)
+
+
+def test_half_a_surrogate_pair_in_a_reply_can_be_stored(call):
+    assert "a?b" in call("a\ud83db").model_dump_json()
+
+
+@pytest.mark.parametrize("call", ["gpt-4o-mini", "Qwen/Qwen3-8B"], indirect=True)
+def test_a_served_model_keeps_its_name_and_is_not_charged_a_providers_price(call, request):
+    assert call("hi").usage.cost is None
+    assert call.server.requests[0].body["model"] == request.node.callspec.params["call"]
+
+
+@pytest.mark.parametrize("call", ["gpt-4o-mini"], indirect=True)
+def test_a_providers_model_needs_its_key_and_is_charged_its_price(call, serve, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_BASE", serve(lambda _: "hi").url)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    with pytest.raises(StopRunError, match="key"):
+        call("", api_base=None)
+
+    monkeypatch.setenv("OPENAI_API_KEY", "anything")
+    assert call("", api_base=None).usage.cost == pytest.approx(100 * 0.15e-6 + 10 * 0.6e-6)
+
+
+@pytest.mark.parametrize("call", ["no-such-model"], indirect=True)
+def test_a_name_that_no_provider_has_stops_the_run(call):
+    with pytest.raises(StopRunError, match="no-such-model was not found"):
+        call("", api_base=None)

@@ -1,0 +1,135 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mulligan.workers import replies
+from mulligan.workers.kinds.code import extract, generated
+from mulligan.workers.kinds.code.task import read
+from mulligan.workers.records import Reply, Usage
+
+SIGNATURE = 'def f(xs):\n    """Add them."""'
+TASK, _ = read({"prompt": f"import math\n\n{SIGNATURE}\n", "entry_point": "f"})
+F = "def f(xs):\n    return sum(xs)"
+COMPLETED = f"{SIGNATURE}\n    total = sum(xs)\n    return total"
+WITH_FENCE = 'def f(xs):\n    """\n    ```\n    f([])\n    ```\n    """\n    return 0'
+
+REPLIES = {
+    "fenced": (f"Sure!\n```python\n{F}\n```\nDone.", F),
+    "unlabelled": (f"```\n{F}\n```", F),
+    "tildes and a capital": (f"~~~Python\n{F}\n~~~", F),
+    "windows lines": (f"```python\n{F}\n```".replace("\n", "\r\n"), F),
+    "fence after prose": (f"Here it is: ```python\n{F}\n```", F),
+    "fence closed on the code's line": (f"```python\n{F}```\nDone.", F),
+    "unclosed": (f"```python\n{F}", F),
+    "only closed": (f"{F}\n```\nThat is all.", F),
+    "in a list": ("1. Write:\n   ```python\n   def f(xs):\n       return sum(xs)\n   ```", F),
+    "on one line": ("```def f(xs): return 0```", "def f(xs): return 0"),
+    "fence in a docstring": (f"```python\n{WITH_FENCE}\n```", WITH_FENCE),
+    "bare": (F, F),
+    "bare in prose": (f"Here you go.\n\n{F}\n\nIt adds them up, as you asked.", F),
+    "the last definition": (f"```python\ndef f(xs): 0\n```\nOr:\n```python\n{F}\n```", F),
+    "usage after it": (f"```python\n{F}\n```\nUse:\n```python\nf([1])\n```\n```\n1\n```", F),
+    "the prompt again after it": (f"```python\n{F}\n```\nfor\n```python\n{SIGNATURE}\n```", F),
+    "a demo in its block": (f"```python\n{F}\n\nassert f([1]) == 2\nprint(f([]))\n```", F),
+    "helpers from earlier blocks": (
+        "```python\nimport re\nimport os\nxs = input()\n```\n```python\ndef g(): return re\n```\n"
+        "```python\ndef f(xs): return g(xs)\n```",
+        "import re\n\ndef g(): return re\n\ndef f(xs): return g(xs)",
+    ),
+    "a body": ("    total = sum(xs)\n    return total\n", COMPLETED),
+    "a fenced flush body": ("```python\ntotal = sum(xs)\nreturn total\n```", COMPLETED),
+    "a body with its first indent lost": ("total = sum(xs)\n    return total", COMPLETED),
+    "a body and prose": ("    total = sum(xs)\n    return total\n\nThat adds them up.", COMPLETED),
+    "a body with an inner function": (
+        "    def g(): return 1\n    return g()",
+        f"{SIGNATURE}\n    def g(): return 1\n    return g()",
+    ),
+    "thinking": (f"<think>\n```python\ndef f(xs): 0\n```\n</think>\n{F}", F),
+    "thinking with no opening tag": (f"```python\ndef f(xs): 0\n```</think>{F}", F),
+    "thinking that never ends": (f"<think>\n```python\n{F}\n```", ""),
+    "end-of-text marker": (f"{F}<|im_end|>", F),
+    "marker in a fence": (f"```python\n{F}<|endoftext|>\nuser: more\n```", F),
+    "marker in a string": ("def f(xs): return '<|im_end|>'", "def f(xs): return '<|im_end|>'"),
+    "a syntax error": ("def f(xs):\n    return (", "def f(xs):\n    return ("),
+    "another name": ("```python\ndef g(): pass\n```", "def g(): pass"),
+    "prose": ("I would return the sum.\nSorry.", ""),
+    "one word": ("Sorry", ""),
+    "nothing": ("", ""),
+}
+
+
+@pytest.mark.parametrize(("reply", "code"), REPLIES.values(), ids=REPLIES)
+def test_the_answer_is_found(reply, code):
+    assert extract.answer(reply, TASK) == code
+
+
+PROSE = st.lists(st.sampled_from(["Here it is.", "", "It works, I think!", "- a point", "# Title"]))
+SCRAPS = st.lists(
+    st.sampled_from(["```", "```python", "\n", "    ", "def f(", "):", "return", "assert f(", ")"])
+    | st.text(max_size=4)
+).map("".join)
+
+
+@given(PROSE, PROSE)
+def test_prose_around_a_block_changes_nothing(before, after):
+    assert extract.answer("\n".join([*before, "```python", F, "```", *after]), TASK) == F
+
+
+@given(SCRAPS)
+def test_any_text_gives_tests_that_compile_and_no_crash(text):
+    assert isinstance(extract.answer(text, TASK), str)
+    assert isinstance(replies.reflection(text), str)
+    for test in usable(text):
+        compile(test, "test", "exec")
+
+
+def usable(text, truncated=False):
+    reply = Reply(text=text, truncated=truncated, model="", usage=Usage())
+    return list(generated.usable_tests(reply, TASK))
+
+
+def test_only_asserts_that_can_judge_an_answer_are_kept():
+    text = """
+        1. `assert f([1]) == 1`
+        assert f([1]) == 1  # again
+        assert f([1,
+                  2]) == 3
+        assert f([]) ==
+        assert True
+        assert result == 3
+        assert f(numbers) == 3
+        assert (f([1]) == 2, "always true")
+        assert f(...) == ...
+        assert math.isclose(f([.5]), .5)
+        assert f([1]) == decimal.Decimal(1)
+        self.assertEqual(f([2]), 2)
+    """
+
+    assert [" ".join(test.split()) for test in usable(text)] == [
+        "assert f([1]) == 1",
+        "assert f([1, 2]) == 3",
+        "assert math.isclose(f([.5]), .5)",
+        "import decimal; assert f([1]) == decimal.Decimal(1)",
+        "assert f([2]) == 2",
+    ]
+
+
+def test_the_line_at_which_tests_were_cut_off_is_dropped():
+    assert usable("assert f([1]) == 1\nassert f([12]) == 1", truncated=True) == [
+        "assert f([1]) == 1"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [
+        (
+            '```json\n{"root_cause": "A.", "suggestion": "B."}\n```',
+            "Root cause: A.\nSuggestion: B.",
+        ),
+        ('<think>{"root_cause": "No."}</think> I used {x}. ', "I used {x}."),
+        ('{"root_cause": "Cut o', '{"root_cause": "Cut o'),
+    ],
+)
+def test_a_reflection_is_read_as_json_or_kept_as_prose(reply, kept):
+    assert replies.reflection(reply) == kept
