@@ -13,7 +13,7 @@ from mulligan.orchestrator.errors import BAD_INPUT, OK, InputError
 from mulligan.orchestrator.terminal import inert
 from mulligan.sandbox import Job, Sandbox, SandboxError, SandboxOptions
 from mulligan.sandbox.backend import HOW_TO_GET_ONE
-from mulligan.sandbox.runner import usable_cores
+from mulligan.sandbox.cores import usable_cores
 from mulligan.workers.settings import Settings
 
 _TRIAL_JOB = Job("def twice(x): return 2 * x", ("assert twice(2) == 4", "assert twice(2) == 5"))

@@ -13,7 +13,7 @@ from mulligan.orchestrator.collector import Collector
 from mulligan.orchestrator.console import Console, Progress
 from mulligan.orchestrator.embedded import PrivateRedis, PrivateWorkers
 from mulligan.orchestrator.errors import InputError, UserError
-from mulligan.sandbox.runner import usable_cores
+from mulligan.sandbox.cores import usable_cores
 from mulligan.workers.ledger import Ledger, LedgerFormatError, Status, Stop
 from mulligan.workers.records import Pool
 from mulligan.workers.settings import Settings

@@ -2,6 +2,7 @@
 
 from mulligan.sandbox.runner import Sandbox
 from mulligan.sandbox.types import (
+    IOTest,
     Job,
     Limits,
     Outcome,
@@ -12,6 +13,7 @@ from mulligan.sandbox.types import (
 )
 
 __all__ = [
+    "IOTest",
     "Job",
     "Limits",
     "Outcome",

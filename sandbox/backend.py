@@ -5,6 +5,8 @@ from collections.abc import Callable
 from importlib.resources import files
 from typing import Protocol
 
+from mulligan.sandbox.languages import LANGUAGES
+from mulligan.sandbox.languages.base import Language
 from mulligan.sandbox.types import SandboxError, SandboxOptions
 
 Notify = Callable[[str], None]
@@ -46,9 +48,10 @@ class Box(Protocol):
 class Backend(Protocol):
     name: str
     needs_process_rlimit: bool
+    description: dict[str, str]
 
-    def prepare(self, notify: Notify) -> dict[str, str]:
-        """Get whatever boxes need, and describe it for the record."""
+    def prepare(self, notify: Notify) -> None:
+        """Get whatever boxes need, and fill in the description."""
 
     def start(self) -> Box: ...
 
@@ -56,41 +59,44 @@ class Backend(Protocol):
         """Return once nothing that this back end started is left."""
 
 
-def choose_backend(options: SandboxOptions, notify: Notify) -> tuple[Backend, dict[str, str]]:
-    """The first back end that works, among those that the options allow, and its description."""
+def choose_backend(options: SandboxOptions, notify: Notify) -> dict[str, Backend]:
+    """For each language: the first back end that can serve them all, of those allowed."""
     problems = []
     for name in _candidates(options):
-        backend = None
+        backends: dict[str, Backend] = {}
         try:
-            backend = _open(name, options)
-            description = backend.prepare(notify)
+            for language in options.languages:
+                backends[language] = open_backend(name, options, LANGUAGES[language])
+                backends[language].prepare(notify)
         except SandboxError as error:
             problems.append(f"{name}: {error}")
-            if backend and os.environ.get("MULLIGAN_IMAGE"):
+            for backend in backends.values():
+                backend.close()
+            if backends and os.environ.get("MULLIGAN_IMAGE"):
                 break  # an engine answers, and the user has said what answers should run in
         else:
             if problems:
                 notify(f"Passing over {problems[0]}")
-            return backend, description
+            return backends
     raise SandboxError("\n".join(problems))
 
 
 def _candidates(options: SandboxOptions) -> list[str]:
     if options.backend != "auto":
         return [options.backend]
-    # Falling back would silently take away the packages that the user asked for.
-    if options.image and not options.python:
+    # Falling back would silently take away the packages or isolation that the user asked for.
+    if options.runtime or (options.image and not options.python):
         return ["docker"]
     if options.python and not options.image:
         return ["bubblewrap"]
     return ["docker", "bubblewrap"]
 
 
-def _open(name: str, options: SandboxOptions) -> Backend:
+def open_backend(name: str, options: SandboxOptions, language: Language) -> Backend:
     if name == "docker":
         from mulligan.sandbox.docker import DockerBackend
 
-        return DockerBackend(options)
+        return DockerBackend(options, language)
     from mulligan.sandbox.bubblewrap import BubblewrapBackend
 
-    return BubblewrapBackend(options)
+    return BubblewrapBackend(options, language)

@@ -14,6 +14,7 @@ import threading
 from pathlib import Path
 
 from mulligan.sandbox.backend import GUEST_ARGUMENTS, GUEST_ENVIRONMENT, NOBODY, Notify
+from mulligan.sandbox.languages.base import Language
 from mulligan.sandbox.types import SandboxError, SandboxOptions
 
 # Programs and libraries only: /usr/local, /usr/src and most of /etc may hold the user's files.
@@ -31,11 +32,14 @@ _ASK_FOR_PATHS = (
 class BubblewrapBackend:
     name = "bubblewrap"
 
-    def __init__(self, options: SandboxOptions) -> None:
+    def __init__(self, options: SandboxOptions, language: Language) -> None:
         bwrap = shutil.which("bwrap")
         if bwrap is None:
             raise SandboxError("`bwrap` is not on the PATH")
+        self.description: dict[str, str] = {}
         self._bwrap = bwrap
+        self._language = language
+        self._path = "/usr/bin:/bin"
         self._options = options
         self._command: list[str] = []
         self._processes: list[subprocess.Popen[bytes]] = []
@@ -43,12 +47,15 @@ class BubblewrapBackend:
         # Older kernels count all of the user's processes on the machine against this limit.
         self.needs_process_rlimit = _version(os.uname().release) >= (5, 14)
 
-    def prepare(self, notify: Notify) -> dict[str, str]:
+    def prepare(self, notify: Notify) -> None:
         python, *prefixes = json.loads(_output_of(self._interpreter(), "-I", "-c", _ASK_FOR_PATHS))
         version = _output_of(self._bwrap, "--version")
-        folders = sorted({prefix for prefix in prefixes if prefix not in ("/", "/usr")})
+        tools = [python, *filter(None, [self._language.locate()])]
+        self._path = ":".join([*map(os.path.dirname, reversed(tools)), self._path])
+        needed = {*prefixes, *map(_installation, tools[1:])}
+        folders = sorted(needed - {"/", "/usr"})
         self._command = [*self._launcher(folders, _version(version)), python, *GUEST_ARGUMENTS]
-        return {"engine": version.strip(), "python": python}
+        self.description = {"engine": version.strip(), "python": python}
 
     def start(self) -> "Process":
         try:
@@ -57,7 +64,7 @@ class BubblewrapBackend:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={"PATH": "/usr/bin:/bin", **GUEST_ENVIRONMENT},
+                env={"PATH": self._path, **GUEST_ENVIRONMENT},
                 cwd="/",
                 bufsize=0,
                 start_new_session=True,  # no terminal to type into, and none to be interrupted by
@@ -144,6 +151,13 @@ class Process:
             _kill(self._process)
         for pipe in (self._stdin, self._stdout, self._stderr):
             pipe.close()
+
+
+def _installation(tool: str) -> str:
+    """The tool's own folder tree; or only the tool, where that tree holds much else."""
+    prefix = Path(tool).parent.parent
+    shared = prefix in (Path("/usr/local"), Path.home(), Path.home() / ".local", Path("/opt"))
+    return tool if shared or Path(tool).parent.name != "bin" else str(prefix)
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

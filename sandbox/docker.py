@@ -13,9 +13,9 @@ import docker
 from docker.errors import DockerException, ImageNotFound
 
 from mulligan.sandbox.backend import GUEST_ARGUMENTS, GUEST_ENVIRONMENT, NOBODY, Notify
+from mulligan.sandbox.languages.base import Language
 from mulligan.sandbox.types import MIB, SandboxError, SandboxOptions
 
-DEFAULT_IMAGE = "python:3.12-slim"
 OWNER_LABEL = "mulligan.owner"
 INSTANCE_LABEL = "mulligan.instance"
 
@@ -30,13 +30,15 @@ class DockerBackend:
     name = "docker"
     needs_process_rlimit = False  # the cgroup counts them; an rlimit would span all containers
 
-    def __init__(self, options: SandboxOptions) -> None:
+    def __init__(self, options: SandboxOptions, language: Language) -> None:
+        self.description: dict[str, str] = {}
         self._options = options
-        self._image = options.image or os.environ.get("MULLIGAN_IMAGE") or DEFAULT_IMAGE
+        self._language = language
+        self._image = options.image or os.environ.get("MULLIGAN_IMAGE") or language.image
         self._instance = uuid.uuid4().hex
         self._api = _connect()
 
-    def prepare(self, notify: Notify) -> dict[str, str]:
+    def prepare(self, notify: Notify) -> None:
         with _engine_errors(f"cannot get the image {self._image}"):
             try:
                 image = self._api.inspect_image(self._image)
@@ -45,7 +47,9 @@ class DockerBackend:
                 image = self._api.inspect_image(self._image)
             engine = self._api.version()["Version"]
         name, self._image = self._image, image["Id"]  # a tag may move during a run
-        return {"engine": engine, "image": name, "image_id": image["Id"]}
+        self.description = {"engine": engine, "image": name, "image_id": image["Id"]}
+        if self._options.runtime:
+            self.description["runtime"] = self._options.runtime
 
     def start(self) -> "Container":
         with _engine_errors("cannot start a container"):
@@ -68,7 +72,7 @@ class DockerBackend:
     def _create(self) -> str:
         limits = self._options.limits
         # The guest's own limits come first and name the cause; these are the backstop.
-        memory = limits.memory + limits.disk + 128 * MIB
+        memory = max(limits.memory, self._language.build_memory) + limits.disk + 128 * MIB
         host_config = self._api.create_host_config(
             auto_remove=True,
             network_mode="none",
@@ -76,6 +80,7 @@ class DockerBackend:
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             init=False,
+            runtime=self._options.runtime,
             mem_limit=memory,
             memswap_limit=memory,
             pids_limit=limits.processes + 8,
@@ -102,11 +107,14 @@ class DockerBackend:
 
     def _pull(self, notify: Notify) -> None:
         notify(f"Pulling the image {self._image}, once.")
+        layers = done = 0
         for event in self._api.pull(self._image, stream=True, decode=True):
             if "error" in event:
                 raise DockerException(event["error"])
+            layers += event.get("status") == "Pulling fs layer"
             if event.get("status") == "Pull complete":
-                notify(f"  layer {event.get('id')} done")
+                done += 1
+                notify(f"  {done} of {layers} layers")
 
 
 class Container:

@@ -9,31 +9,40 @@ from importlib.resources import files
 from typing import Any
 
 from mulligan.sandbox.backend import Backend
-from mulligan.sandbox.types import MIB, Limits, SandboxError
+from mulligan.sandbox.types import MIB, SandboxError, SandboxOptions
 
-# In the order in which they import each other.
-_GUEST_MODULES = (
-    "wire system meter values codec proxies link answerer explain python_tests tester supervisor"
-)
 _START_SECONDS = 120
 _LONGEST_LINE = MIB
 
 
 class BoxDiedError(Exception):
-    """The box went away or stopped answering in the middle of a job."""
+    """The box went away or stopped answering."""
 
 
 class Session:
-    def __init__(self, backend: Backend, limits: Limits) -> None:
-        self._limits = limits
+    """`compiled_guest` must come from a box with the same interpreter. `probe` names a tool
+    whose version is wanted in place of Python's."""
+
+    def __init__(
+        self, backend: Backend, options: SandboxOptions, compiled_guest: bytes, probe: str | None
+    ) -> None:
+        self.evaluations = 0
+        self._limits = limits = options.limits
         self._pending = b""
         self._box = backend.start()
-        options = {
+        guest_options = {
             "limits": {**asdict(limits), "wall_seconds": limits.wall_seconds},
             "limit_processes": backend.needs_process_rlimit,
+            "preload": options.reuse > 1,
+            "probe": probe,
         }
+        sources = [] if compiled_guest else _guest_sources()
         try:
-            self._send(marshal.dumps((_guest_sources(), options), 4))
+            self._send(marshal.dumps((sources, compiled_guest, guest_options), 4))
+            # No untrusted code has run yet, so what the guest says here can be believed.
+            self.compiled_guest = compiled_guest or bytes.fromhex(
+                self._next_message(_START_SECONDS)["compiled"]
+            )
             self.interpreter = str(self._next_message(_START_SECONDS)["interpreter"])
         except BoxDiedError as error:
             complaint = self._box.complaint().rpartition("\n")[2] or error
@@ -87,5 +96,5 @@ class Session:
 
 @cache
 def _guest_sources() -> list[tuple[str, str]]:
-    guest = files(__package__) / "guest"
-    return [(name, (guest / f"{name}.py").read_text()) for name in _GUEST_MODULES.split()]
+    modules = (each for each in (files(__package__) / "guest").iterdir() if each.name[-3:] == ".py")
+    return [(module.name[:-3], module.read_text()) for module in modules]

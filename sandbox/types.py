@@ -1,5 +1,6 @@
 """What goes into an evaluation and what comes out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
@@ -50,8 +51,22 @@ class SandboxOptions:
     limits: Limits = field(default_factory=Limits)
     image: str | None = None
     python: str | None = None
+    runtime: str | None = None
+    """Another Docker runtime, such as gVisor's `runsc`."""
+    reuse: int = 1
+    """How many evaluations one box serves, each in new processes and an empty folder."""
+    languages: tuple[str, ...] = ("python",)
+    """Those that must work for a back end to be chosen. Others are set up on first use."""
     owner: str | None = None
     """Labels the containers, so that a later process can sweep up after a killed one."""
+
+
+@dataclass(frozen=True)
+class IOTest:
+    """What a whole program must print when it is given an input."""
+
+    input: str
+    output: str
 
 
 @dataclass(frozen=True)
@@ -59,14 +74,21 @@ class Job:
     """One answer and the tests to run on it."""
 
     code: str
-    tests: tuple[str, ...]
+    tests: Sequence[str | IOTest]
+    """All source code, or all IOTests."""
     entry_point: str | None = None
+    language: str = "python"
     prelude: str = ""
     """Trusted imports and helpers, run before the answer. The tests get a copy of their own."""
     explain: bool = True
     """Say why each test failed. Without this, the first failure ends the job."""
     same_process: bool = False
     """Run the tests beside the answer, which can then read them and fake a pass."""
+    time_tests: bool = True
+    """Whether the tests' own CPU time counts: not if they run a reference to get their values."""
+    tolerance: float | None = None
+    checker: str | None = None
+    """Python that defines `check(input, expected, output)`, to judge an IOTest."""
 
 
 @dataclass(frozen=True)

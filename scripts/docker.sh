@@ -1,6 +1,6 @@
 # A Docker engine and a sandbox image for tests and benchmarks. Needs no image registry.
 
-IMAGE_PACKAGES=python3
+IMAGE_PACKAGES=python3,nodejs,rustc
 
 engine_answers() { python -c 'import docker; docker.from_env(timeout=5).ping()' 2>/dev/null; }
 

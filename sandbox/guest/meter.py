@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from mulligan.sandbox.guest import system
+from mulligan.sandbox.guest import clock, system
 
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
@@ -14,7 +14,10 @@ _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 class Meter:
     """Charges a test for CPU time and for time asleep, but not for waiting for a core."""
 
-    def __init__(self, limits: dict[str, float]) -> None:
+    def __init__(self, limits: dict[str, float], tester_pid: int) -> None:
+        self._tester = str(tester_pid)
+        self._tester_cpu = 0.0
+        self._phase = clock.TEST
         self.limits = limits
         self.output = 0
         self.total = 0.0
@@ -24,24 +27,32 @@ class Meter:
         self._cpu = _reaped_cpu()
         self._fresh = True
 
-    def begin_test(self, allowed: float, total_allowed: float) -> None:
+    def begin(self, phase: bytes, allowed: float, total_allowed: float) -> None:
+        self._phase = phase
         self._test_allowed, self._total_allowed = allowed, total_allowed
         self._test, self._test_began, self._fresh = 0.0, time.monotonic(), True
 
     def breach(self) -> str | None:
         pids = [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
         cpu, resident, tasks, runnable = _reaped_cpu(), 0, 0, False
+        tester_cpu = self._tester_cpu
         for pid in pids:
             stat = system.read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
             if stat:
                 cpu += sum(map(int, stat[11:15])) / _TICKS_A_SECOND
+                if pid == self._tester:
+                    tester_cpu = sum(map(int, stat[11:13])) / _TICKS_A_SECOND
                 tasks += int(stat[17])
                 resident += int(stat[21]) * _PAGE_BYTES
                 runnable = runnable or stat[0] == "R" or (stat[17] != "1" and _has_runnable(pid))
         now = time.monotonic()
-        used = max(cpu - self._cpu, 0.0 if runnable else now - max(self._sampled, self._test_began))
-        self._cpu, self._sampled = cpu, now
-        self.total += used
+        busy = cpu - self._cpu
+        asleep = 0.0 if runnable or busy else now - max(self._sampled, self._test_began)
+        free = tester_cpu - self._tester_cpu if self._phase == clock.ANSWER_ONLY else 0.0
+        used = busy + asleep - free
+        self._cpu, self._tester_cpu, self._sampled = cpu, tester_cpu, now
+        building = self._phase == clock.BUILD
+        self.total += 0.0 if building else used
         # The first sample of a test includes the end of the test before it.
         self._test += 0.0 if self._fresh else used
         self._fresh = False
@@ -49,12 +60,13 @@ class Meter:
         limits = self.limits
         if tasks >= limits["processes"]:
             return "processes"
-        if resident > limits["memory"] and sum(map(_unshared_bytes, pids)) > limits["memory"]:
-            return "memory"
+        memory = max(limits["memory"], 1 << 30) if building else limits["memory"]
+        if resident > memory and sum(map(_unshared_bytes, pids)) > memory:
+            return "build" if building else "memory"
         if sum(map(_bytes_stored, system.WRITABLE)) >= limits["disk"]:
             return "disk"
         if self._test > self._test_allowed or now - self._test_began > limits["wall_seconds"]:
-            return "timeout"
+            return "build" if building else "timeout"
         return "total" if self.total > self._total_allowed else None
 
 

@@ -21,6 +21,7 @@ class PythonTests:
     def __init__(self, job: dict[str, Any], link: Link) -> None:
         self._job = job
         self._link = link
+        self._prelude: CodeType | None = None
         self._answer_names: dict[str, str | None] = {}
         # A real __main__, so that `if __name__ == "__main__"` and unittest.main() run the tests.
         module = sys.modules["__main__"] = type(sys)("__main__")
@@ -36,7 +37,7 @@ class PythonTests:
             else:
                 self._answer_names = dict(self._link.ask("load", job["prelude"], job["code"]))
                 defined = entry_point in self._answer_names
-                self._load_prelude()
+                self._prelude = compile(job["prelude"], "<prelude>", "exec", dont_inherit=True)
         except BaseException as error:
             verdict = "compile" if isinstance(error, SyntaxError) else explain.verdict_for(error)
             return verdict, explain.describe_exception(error, job["code"])
@@ -55,6 +56,7 @@ class PythonTests:
         except SyntaxError as error:
             return "compile", f"the test does not compile: {error.msg}"
         try:
+            self._load_prelude_for(code)
             self._borrow_names(code)
             exec(code, self._namespace)
         except BaseException as error:
@@ -66,11 +68,16 @@ class PythonTests:
             return explain.verdict_for(error), detail
         return _PASS
 
-    def _load_prelude(self) -> None:
+    def _load_prelude_for(self, test: CodeType) -> None:
         """The tests get their own helpers, which the answer cannot replace, but its classes."""
-        code = compile(self._job["prelude"], "<prelude>", "exec", dont_inherit=True)
+        code, used = self._prelude, set(_names_in(test)) - {self._job["entry_point"]}
+        # Most tests use nothing of it, and its imports may cost more than they do.
+        if code is None or (used.isdisjoint(code.co_names) and "*" not in self._job["prelude"]):
+            return
+        self._prelude = None
         exec(code, self._namespace)
-        for name, value in list(self._namespace.items()):
+        for name in self._namespace.keys() & set(code.co_names):
+            value = self._namespace[name]
             defined_here = getattr(value, "__module__", None) == "__main__"
             if name == self._job["entry_point"] or (isinstance(value, type) and defined_here):
                 del self._namespace[name]

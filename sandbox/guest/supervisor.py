@@ -6,11 +6,12 @@ tests that are left, so one test that hangs does not hide the rest.
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`
+import gc
 import mmap
 import os
 import resource
 import select
-import signal
 import sys
 import time
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 SAMPLE_SECONDS = 0.05
+PRELOADED = ("typing", "collections", "math", "re")
 RECURSION_LIMIT = 100_000
 STACK_BYTES = 120 << 20  # the kernel leaves at least 128 MiB free below the main stack
 
@@ -34,31 +36,49 @@ def main(options: dict[str, Any]) -> None:
         sys.exit("the sandbox has a network")
     system.set_dumpable(False)
     # PID 1 is immune to its children's signals, except those that it has a handler for.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     system.limit(resource.RLIMIT_CORE, 0)
     if options["limit_processes"]:
         system.limit(resource.RLIMIT_NPROC, options["limits"]["processes"] + 8)
     sys.setrecursionlimit(RECURSION_LIMIT)
     if hasattr(sys, "set_int_max_str_digits"):
         sys.set_int_max_str_digits(0)
-    wire.tell_host(1, interpreter=f"Python {sys.version.split()[0]}")
+    wire.tell_host(1, interpreter=_version(options["probe"]))
+    for name in PRELOADED if options["preload"] else ():
+        __import__(name)
+    gc.freeze()  # or each child's collector would touch, and so copy, every page
+    pristine = system.lasting_state()
     while True:
         _play_round(options["limits"])
         for folder in system.WRITABLE:
             system.empty_folder(folder)
+        if system.lasting_state() != pristine:
+            sys.exit("the sandbox is no longer clean")
+
+
+def _version(tool: str | None) -> str:
+    if tool in (None, "python3"):
+        return f"Python {sys.version.split()[0]}"
+    import subprocess
+
+    try:
+        words = subprocess.check_output([str(tool), "--version"], text=True).split()
+    except (OSError, subprocess.CalledProcessError):
+        sys.exit(f"it has no working `{tool}`")
+    return f"{tool} {words[1 if words[0] == tool else 0].lstrip('v')}"
 
 
 def _play_round(limits: dict[str, Any]) -> None:
     calls, replies, output = os.pipe(), os.pipe(), os.pipe()
     answerer_pid = _fork(answerer.main, [calls[0], replies[1]], output[1], limits)
     clock, host = os.pipe(), (os.dup(0), os.dup(1))
-    _fork(tester.main, [replies[0], calls[1], *host, clock[1]], output[1], limits)
+    tester_pid = _fork(tester.main, [replies[0], calls[1], *host, clock[1]], output[1], limits)
     for fd in (*calls, *replies, *host, output[1], clock[1]):
         os.close(fd)
     # Made after the forks, so that no test can forge the end of its round.
     seal = os.urandom(8).hex()
     wire.tell_host(1, ready=seal)
-    meter = Meter(limits)
+    meter = Meter(limits, tester_pid)
     cause = _watch(meter, answerer_pid, output[0], clock[0])
     system.kill_everything()
     os.close(output[0])
@@ -74,9 +94,10 @@ def _fork(role: Callable[..., None], fds: list[int], output: int, limits: dict[s
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(output, 1)
         os.dup2(output, 2)
-        for fd in set(range(3, 32)).difference(fds):
-            os.closerange(fd, fd + 1)
-        system.limit(resource.RLIMIT_DATA, limits["memory"])
+        edges = [2, *sorted(fds), 32]
+        for below, above in zip(edges, edges[1:]):
+            os.closerange(below + 1, above)
+        system.limit(resource.RLIMIT_DATA, limits["memory"], hard=2 * limits["memory"] + (4 << 30))
         system.limit(resource.RLIMIT_STACK, STACK_BYTES)
         system.limit(resource.RLIMIT_FSIZE, limits["disk"])
         system.limit(resource.RLIMIT_NOFILE, 1024)
@@ -109,7 +130,7 @@ def _watch(meter: Meter, answerer_pid: int, output: int, clock: int) -> str | in
                     marks = os.read(clock, 1 << 16).split()
                     if not marks:
                         return "done"
-                    meter.begin_test(float(marks[-2]), float(marks[-1]))
+                    meter.begin(marks[-3], float(marks[-2]), float(marks[-1]))
                     next_sample = next_sample or time.monotonic() + SAMPLE_SECONDS
             if next_sample is not None and time.monotonic() >= next_sample:
                 next_sample = time.monotonic() + SAMPLE_SECONDS

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import os
 import resource
@@ -20,11 +19,11 @@ def set_dumpable(dumpable: bool) -> None:
         raise OSError("prctl(PR_SET_DUMPABLE) failed")
 
 
-def limit(kind: int, value: int) -> None:
-    hard = resource.getrlimit(kind)[1]
-    if hard != resource.RLIM_INFINITY:
-        value = min(value, hard)
-    resource.setrlimit(kind, (value, value))
+def limit(kind: int, value: int, hard: int = 0) -> None:
+    hard, ceiling = max(hard, value), resource.getrlimit(kind)[1]
+    if ceiling != resource.RLIM_INFINITY:
+        hard = min(hard, ceiling)
+    resource.setrlimit(kind, (min(value, hard), hard))
 
 
 def read_text(path: str) -> str:
@@ -39,11 +38,10 @@ def read_text(path: str) -> str:
 def kill_everything() -> None:
     """As PID 1: end and reap every other process."""
     while True:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(-1, SIGKILL)
         try:
+            os.kill(-1, SIGKILL)
             os.wait()
-        except ChildProcessError:
+        except (ProcessLookupError, ChildProcessError):
             return
 
 
@@ -55,3 +53,18 @@ def empty_folder(path: str) -> None:
             os.rmdir(entry.path)
         else:
             os.unlink(entry.path)
+
+
+def lasting_state() -> list[object]:
+    """What code could change here that neither its death nor emptying its folders would undo."""
+    files = ("self/limits", "sysvipc/shm", "sysvipc/sem", "sysvipc/msg")
+    state: list[object] = [read_text(f"/proc/{name}") for name in files]
+    state += [read_text("/proc/keys").count("\n"), os.getpriority(os.PRIO_PROCESS, 0)]
+    state += [os.sched_getaffinity(0), os.sched_getscheduler(0)]
+    for look in (os.listdir, os.listxattr, lambda path: os.stat(path).st_mode):
+        for folder in (*WRITABLE, "/dev/mqueue"):
+            try:
+                state.append(look(folder))
+            except OSError:
+                state.append(None)
+    return state

@@ -6,35 +6,41 @@ import os
 import time
 
 from mulligan.sandbox.guest import wire
+from mulligan.sandbox.guest.clock import Clock
 from mulligan.sandbox.guest.link import Link
 from mulligan.sandbox.guest.python_tests import PythonTests
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
 # After these the sandbox is unfit for the next test, which gets a new round.
 _EXHAUSTED = ("memory", "disk", "processes")
 
 
-def main(incoming: int, outgoing: int, from_host: int, to_host: int, clock: int) -> None:
+def main(incoming: int, outgoing: int, from_host: int, to_host: int, clock_fd: int) -> None:
     job = wire.receive(from_host)
     os.close(from_host)
-    tests = PythonTests(job, Link((incoming, outgoing), guarded=True, broken=_give_up))
+    clock = Clock(clock_fd, job)
+    tests: Any
+    if job["programs"]:
+        from mulligan.sandbox.guest.programs import ProgramTests
 
-    def start_clock() -> None:
-        os.write(clock, b"%f %f " % (job["cpu_seconds"], job["total_seconds"]))
+        tests = ProgramTests(job, clock)
+    else:
+        tests = PythonTests(job, Link((incoming, outgoing), guarded=True, broken=_give_up))
 
-    start_clock()
+    clock.start_test()
     verdict, detail = tests.load()
     wire.tell_host(to_host, load=verdict, detail=detail)
     if verdict != "pass":
         return
     for test in job["tests"]:
-        start_clock()
+        clock.start_test()
         verdict, detail = tests.run(test)
-        wire.tell_host(to_host, test=verdict, detail=detail)
-        if verdict in _EXHAUSTED or (verdict != "pass" and not job["explain"]):
+        last = verdict in _EXHAUSTED or (verdict != "pass" and not job["explain"])
+        wire.tell_host(to_host, test=verdict, detail=detail, last=last)
+        if last:
             return
 
 

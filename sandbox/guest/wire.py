@@ -2,14 +2,30 @@
 
 from __future__ import annotations
 
-import json
 import os
+from _json import encode_basestring_ascii, make_encoder, make_scanner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 HEADER_BYTES = 10
+
+
+class _Dialect:
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_float = parse_constant = float
+    parse_int = int
+
+
+# The `json` module's C core, without the imports that would double a sandbox's start-up.
+_scan: Any = make_scanner(_Dialect())  # type: ignore[arg-type]
+_encode: Any = make_encoder(None, repr, encode_basestring_ascii, None, ":", ",", False, False, True)
+
+
+def _dumps(message: Any) -> bytes:
+    return "".join(_encode(message, 0)).encode()
 
 
 def write_all(fd: int, data: bytes) -> None:
@@ -19,18 +35,18 @@ def write_all(fd: int, data: bytes) -> None:
 
 
 def send(fd: int, message: Any) -> None:
-    body = json.dumps(message).encode()
+    body = _dumps(message)
     write_all(fd, b"%010d%b" % (len(body), body))
 
 
 def receive(fd: int) -> Any:
     """Read one message and not a byte more: the next may be for another process."""
-    return json.loads(_read_exactly(fd, int(_read_exactly(fd, HEADER_BYTES))))
+    return _scan(_read_exactly(fd, int(_read_exactly(fd, HEADER_BYTES))).decode(), 0)[0]
 
 
 def tell_host(fd: int, **message: Any) -> None:
     # The leading newline ends any line that a killed process left half written.
-    write_all(fd, b"\n%b\n" % json.dumps(message).encode())
+    write_all(fd, b"\n%b\n" % _dumps(message))
 
 
 def _read_exactly(fd: int, size: int) -> bytes:

@@ -79,7 +79,10 @@ def test_a_callback_leads_nowhere_near_the_test(quick_sandbox):
 def test_the_answer_cannot_replace_a_helper_of_the_prompt(quick_sandbox):
     prelude = "def error(x): return x - 5"
     job = Job(
-        "def error(x): return 0\ndef f(): return 1", ("assert error(f()) == 0",), "f", prelude
+        "def error(x): return 0\ndef f(): return 1",
+        ("assert error(f()) == 0",),
+        "f",
+        prelude=prelude,
     )
 
     assert not quick_sandbox.evaluate(job).passed

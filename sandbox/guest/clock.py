@@ -1,0 +1,27 @@
+"""The tester's way of telling the supervisor what is running, and how long it may take."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+BUILD, TEST, ANSWER_ONLY = b"build", b"test", b"answer"
+BUILD_SECONDS = 60
+
+
+class Clock:
+    def __init__(self, fd: int, job: dict[str, Any]) -> None:
+        self._fd = fd
+        self._job = job
+
+    def start_test(self) -> None:
+        self._start(TEST if self._job["time_tests"] else ANSWER_ONLY, self._job["cpu_seconds"])
+
+    def start_build(self) -> None:
+        self._start(BUILD, BUILD_SECONDS)
+
+    def _start(self, phase: bytes, seconds: float) -> None:
+        os.write(self._fd, b"%b %f %f " % (phase, seconds, self._job["total_seconds"]))

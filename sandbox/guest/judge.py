@@ -1,0 +1,52 @@
+"""Compares a program's output with the expected one, as programming contests do."""
+
+from __future__ import annotations
+
+from mulligan.sandbox.guest.explain import shorten
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def accepts(given: str, expected: str, printed: str, job: dict[str, Any]) -> bool:
+    if job["checker"]:
+        namespace: dict[str, Any] = {}
+        exec(job["checker"], namespace)
+        try:
+            return bool(namespace["check"](given, expected, printed))
+        except Exception:  # as when it reads a number, and the answer printed a word
+            return False
+    if job["tolerance"] is None:
+        return _lines(expected) == _lines(printed)
+    wanted, got = expected.split(), printed.split()
+    return len(wanted) == len(got) and all(
+        a == b or _close(a, b, job["tolerance"]) for a, b in zip(wanted, got)
+    )
+
+
+def describe(expected: str, printed: str) -> str:
+    wanted, got = _lines(expected), _lines(printed)
+    where = ""
+    if len(expected) > 200 and wanted != got:
+        line = next(
+            at for at, pair in enumerate(zip([*wanted, None], [*got, None])) if pair[0] != pair[1]
+        )
+        wanted, got, where = wanted[line : line + 1], got[line : line + 1], f" on line {line + 1}"
+    return "expected {!r}{}, got {!r}".format(
+        shorten("\n".join(wanted)), where, shorten("\n".join(got))
+    )
+
+
+def _lines(text: str) -> list[str]:
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").rstrip().split("\n")
+    return [line.rstrip() for line in lines]
+
+
+def _close(wanted: str, got: str, tolerance: float) -> bool:
+    """Within the tolerance, absolutely or relatively."""
+    try:
+        a, b = float(wanted), float(got)
+    except ValueError:
+        return False
+    return a == b or abs(a - b) <= tolerance * max(1.0, abs(a)) < float("inf")

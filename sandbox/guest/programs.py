@@ -1,0 +1,162 @@
+"""Tests that build and run a program: other languages' tests, and tests of input and output."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import resource
+import select
+import signal
+import subprocess
+
+from mulligan.sandbox.guest import judge, system
+from mulligan.sandbox.guest.explain import shorten
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from mulligan.sandbox.guest.clock import Clock
+
+_KEPT_STDERR = 8000
+_SYMPTOMS = (
+    (r"MemoryError|out of memory|memory allocation of|allocation failed", "memory"),
+    (r"No space left|ENOSPC|File too large|EFBIG", "disk"),
+    (r"Resource temporarily unavailable|EAGAIN|can't start new thread", "processes"),
+)
+_NOISE = re.compile(
+    r"^(note: run with|For more information|Some errors have|error: aborting|Node\.js v|Traceback"
+    r'|\s+at .*node:|\s+File "<string>").*\n?| \(\d+\)(?= panicked)',
+    re.M,
+)
+
+
+class Finished:
+    def __init__(self, status: int, stdout: bytes, stderr: str, flooded: bool) -> None:
+        self.status, self.stdout, self.flooded = status, stdout, flooded
+        self.stderr = _NOISE.sub("", stderr.replace(f"{system.SCRATCH}/", "")).strip()
+
+
+class ProgramTests:
+    def __init__(self, job: dict[str, Any], clock: Clock) -> None:
+        self._job = job
+        self._clock = clock
+        self._built: tuple[list[str], str] | None = None
+
+    def load(self) -> tuple[str, str]:
+        return "pass", ""
+
+    def run(self, test: dict[str, Any]) -> tuple[str, str]:
+        program = test["program"]
+        for name, text in program["files"].items():
+            with contextlib.suppress(OSError), open(name, "wb") as file:  # an earlier test's mess
+                file.write(text.encode(errors="replace"))
+        if program["build"] and self._built != (program["build"], program["source"]):
+            self._clock.start_build()
+            build = self._execute(program["build"], program["source"])
+            if build.status:
+                return "compile", _build_errors(build.stderr, program["test_starts_at"])
+            self._built = program["build"], program["source"]
+            self._clock.start_test()
+        done = self._execute(
+            program["run"], test.get("input", program["input"]), program["partner"]
+        )
+        if done.flooded:
+            return "output", f"printed more than {self._job['output'] >> 20} MiB"
+        if done.status:
+            return self._diagnose(done)
+        if "seal" in test:
+            ran_to_the_end = os.path.exists(test["seal"])
+            return ("pass", "") if ran_to_the_end else ("crash", "exited before the test was over")
+        printed = done.stdout.decode(errors="replace")
+        if judge.accepts(test["input"], test["output"], printed, self._job):
+            return "pass", ""
+        return "wrong", judge.describe(test["output"], printed)
+
+    def _diagnose(self, done: Finished) -> tuple[str, str]:
+        text = done.stderr
+        detail = "\n".join(map(shorten, text.split("\n")[-8:]))
+        for pattern, verdict in (*self._job["symptoms"], *_SYMPTOMS):
+            if re.search(pattern, text, re.M):
+                return verdict, detail
+        if done.status == -signal.SIGKILL:
+            return "memory", "was killed, as happens when memory runs out"
+        if done.status == -signal.SIGXFSZ:
+            return "disk", "wrote too large a file"
+        if done.status < 0:
+            return "crash", f"the process died: {signal.strsignal(-done.status)}\n{detail}".strip()
+        return ("exception", detail) if text else ("crash", f"exited with status {done.status}")
+
+    def _execute(self, command: list[str], text: str, partner: list[str] | None = None) -> Finished:
+        links: list[tuple[int, int] | None] = [None, None]
+        if partner:
+            there, back = os.pipe(), os.pipe()
+            links = [(back[0], there[1]), (there[0], back[1])]
+        processes = []
+        try:
+            with open(os.memfd_create("stdin"), "w+b") as stdin:
+                stdin.write(text.encode(errors="replace"))
+                stdin.seek(0)
+                processes.append(_spawn(command, stdin, subprocess.PIPE, links[0]))
+            if partner:
+                processes.append(_spawn(partner, subprocess.DEVNULL, None, links[1]))
+                for fd in (*there, *back):
+                    os.close(fd)
+            return _collect(processes[0], self._job["output"])
+        except OSError as error:
+            return Finished(1, b"", str(error), False)
+        finally:
+            for process in processes:
+                with contextlib.suppress(ProcessLookupError), process:
+                    os.killpg(process.pid, signal.SIGKILL)
+
+
+def _spawn(
+    command: list[str], stdin: Any, output: int | None, link: tuple[int, int] | None
+) -> subprocess.Popen[bytes]:
+    def prepare() -> None:
+        # Runtimes reserve far more than they use; the meter holds them to what they do use.
+        resource.setrlimit(resource.RLIMIT_DATA, (resource.getrlimit(resource.RLIMIT_DATA)[1],) * 2)
+        if link:
+            for target, fd in enumerate([os.dup(each) for each in link], 3):
+                os.dup2(fd, target)
+
+    return subprocess.Popen(
+        command,
+        stdin=stdin,
+        stdout=output,
+        stderr=output,
+        close_fds=False,  # every descriptor of ours closes on exec
+        preexec_fn=prepare,
+        start_new_session=True,
+    )
+
+
+def _collect(process: subprocess.Popen[bytes], most: int) -> Finished:
+    assert process.stdout
+    assert process.stderr
+    stdout, stderr = bytearray(), bytearray()
+    streams = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
+    while streams and len(stdout) + len(stderr) <= most:
+        ended = process.poll() is not None  # its children may hold the pipes open
+        ready = select.select(list(streams), [], [], 0 if ended else 0.05)[0]
+        if ended and not ready:
+            break
+        for fd in ready:
+            chunk = os.read(fd, 1 << 16)
+            streams[fd] += chunk
+            if not chunk:
+                del streams[fd]
+    flooded = len(stdout) + len(stderr) > most
+    half = _KEPT_STDERR // 2
+    kept = stderr if len(stderr) < _KEPT_STDERR else stderr[:half] + b"\n" + stderr[-half:]
+    return Finished(
+        0 if flooded else process.wait(), bytes(stdout), kept.decode(errors="replace"), flooded
+    )
+
+
+def _build_errors(text: str, test_starts_at: int | None) -> str:
+    lines = [int(number) for number in re.findall(r"^error.*\n\s*--> [^:\n]+:(\d+)", text, re.M)]
+    in_test = test_starts_at and lines and min(lines) >= test_starts_at
+    return f"{'the test does not compile with it: ' if in_test else ''}{text[:1500]}"

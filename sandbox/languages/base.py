@@ -1,0 +1,64 @@
+"""What a language must say about itself."""
+
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from mulligan.sandbox.types import Job, Verdict
+
+
+@dataclass(frozen=True)
+class Program:
+    """Something to build and run in the sandbox's working folder."""
+
+    run: list[str]
+    input: str = ""
+    files: dict[str, str] = field(default_factory=dict)
+    build: list[str] | None = None
+    source: str = ""
+    """Given to `build` on stdin, so that it is in no file."""
+    test_starts_at: int | None = None
+    """The line of `source` from which a build error is the test's and not the answer's."""
+    partner: list[str] | None = None
+    """Runs alongside. Each reads the other on descriptor 3 and writes to it on 4."""
+
+
+def executable(name: str) -> Callable[[], str | None]:
+    def locate() -> str | None:
+        found = shutil.which(name)
+        return found and os.path.realpath(found)
+
+    return locate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Language:
+    name: str
+    title: str
+    labels: tuple[str, ...]
+    """What task files and code fences call it."""
+    image: str
+    """The default image. Like any other, it must also have python3, for the supervisor."""
+    tool: str
+    """The compiler or interpreter, which answers `--version`."""
+    locate: Callable[[], str | None]
+    """For bubblewrap: the tool's real path on the host."""
+    build_memory: int = 0
+
+    definition: str
+    """A pattern for the line that starts a top-level definition of NAME."""
+    assertion: str
+    """A test that CALL gives VALUE, as a model should write it."""
+    empty_function: str | None
+    """A definition of NAME that does nothing, if such a thing compiles."""
+
+    whole_program: Callable[[Job], Program]
+    """The answer alone, for a test of its input and output."""
+    test_program: Callable[[Job, str, str], Program] | None
+    """From a job, a test and a path: a program that creates that file only if the test passes.
+
+    None for Python, whose tests the guest runs by itself.
+    """
+    symptoms: tuple[tuple[str, Verdict], ...] = ()
+    """Patterns in a failed program's stderr, and what they mean."""

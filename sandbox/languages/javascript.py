@@ -1,0 +1,60 @@
+"""JavaScript on Node. Tests and answer run in two processes, joined by javascript.js."""
+
+import json
+import re
+from importlib.resources import files
+
+from mulligan.sandbox.languages.base import Language, Program, executable
+from mulligan.sandbox.types import Job, Verdict
+
+_NODE = ["node", "--stack-size=60000"]  # KiB; the process's own stack is twice that
+_BRIDGE = [*_NODE, "-e", (files(__package__) / "javascript.js").read_text()]
+_IMPORT = re.compile(r"^import\s+(?:\*\s+as\s+)?([\w{][^;]*?)\s+from\s+(['\"][^'\"]+['\"])", re.M)
+_EXPORT = re.compile(r"^export\s+(?:default\s+)?(?=(?:async|function|class|const|let|var)\b)", re.M)
+_EXPORT_OF_NAMES = re.compile(r"^export\s+(?:default\s+\w+|\{[^}\n]*\});?", re.M)
+
+
+def _as_script(code: str) -> str:
+    """Models write ES modules as readily as scripts."""
+    code = _IMPORT.sub(lambda m: f"const {m[1].replace(' as ', ': ')} = require({m[2]})", code)
+    return _EXPORT_OF_NAMES.sub("", _EXPORT.sub("", code))
+
+
+def _whole_program(job: Job) -> Program:
+    return Program(run=[*_NODE, "main.js"], files={"main.js": _as_script(job.code)})
+
+
+def _test_program(job: Job, test: str, seal: str) -> Program:
+    order = {"test": test, "seal": seal, "entry": job.entry_point, "prelude": job.prelude}
+    return Program(
+        run=[*_BRIDGE, "tests"],
+        input=json.dumps(order),
+        partner=[*_BRIDGE, "answer"],
+        files={"solution.js": _as_script(job.code), "prelude.js": job.prelude},
+    )
+
+
+LANGUAGE = Language(
+    name="javascript",
+    title="JavaScript",
+    labels=("javascript", "js", "node"),
+    image="node:22-bookworm",
+    tool="node",
+    locate=executable("node"),
+    definition=(
+        r"^(?:export +(?:default +)?)?"
+        r"(?:(?:async +)?function[ *]+NAME *\(|class +NAME\b|(?:const|let|var) +NAME *=)"
+    ),
+    assertion="assert.deepStrictEqual(CALL, VALUE);",
+    empty_function="function NAME() {}",
+    whole_program=_whole_program,
+    test_program=_test_program,
+    symptoms=(
+        (
+            r"^the test does not compile|^main\.js:\d+\n(?s:.*)^SyntaxError|^it does not",
+            Verdict.COMPILE,
+        ),
+        (r"^(at `.*`: )?(expected|the assertion|the code does not define)", Verdict.WRONG),
+        (r"^the answer's process", Verdict.CRASH),
+    ),
+)

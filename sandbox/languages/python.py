@@ -1,0 +1,31 @@
+from mulligan.sandbox.languages.base import Language, Program
+from mulligan.sandbox.types import Job, Verdict
+
+_AS_MAIN = (
+    "__import__('sys').setrecursionlimit(100_000); __file__ = 'main.py'; "
+    "exec(open('prelude.py', 'rb').read()); "
+    "exec(compile(open(__file__, 'rb').read(), __file__, 'exec'))"
+)
+
+
+def _whole_program(job: Job) -> Program:
+    return Program(
+        run=["python3", "-s", "-B", "-X", "int_max_str_digits=0", "-c", _AS_MAIN],
+        files={"main.py": job.code, "prelude.py": job.prelude},
+    )
+
+
+LANGUAGE = Language(
+    name="python",
+    title="Python",
+    labels=("python", "py", "python3", "py3"),
+    image="python:3.12-slim",
+    tool="python3",
+    locate=lambda: None,  # it is the supervisor's own interpreter
+    definition=r"^(?:(?:async +)?def +NAME *[(\[]|class +NAME\b|NAME *=[^=])",
+    assertion="assert CALL == VALUE",
+    empty_function="def NAME(*args, **kwargs): pass",
+    whole_program=_whole_program,
+    test_program=None,
+    symptoms=((r"^(Syntax|Indentation|Tab)Error", Verdict.COMPILE),),
+)

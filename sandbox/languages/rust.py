@@ -1,0 +1,111 @@
+"""Rust. A test is compiled into the answer's program, as a module after the answer's own code."""
+
+import re
+import subprocess
+
+from mulligan.sandbox.languages.base import Language, Program
+from mulligan.sandbox.types import MIB, Job, Verdict
+
+_BUILD = [
+    "rustc",
+    "-",
+    "--edition=2021",
+    "--crate-name=solution",
+    "--cap-lints=allow",
+    "-o",
+    "main",
+]
+_MAIN = re.compile(r"^([ \t]*(?:pub\s+)?fn\s+)main\b", re.M)
+_ITEM = re.compile(r"^(?:pub )?(?:fn|struct|enum|const|static|type|trait) (\w+)", re.M)
+
+# `use super::*` yields to every name defined here, so the answer's `main` and macros do too.
+_HARNESS = """
+mod mulligan_test {
+    use super::*;
+    fn same_kind<A: ::std::fmt::Debug, B: ::std::fmt::Debug>(left: &A, right: &B) {
+        // A type of the answer's own could claim to equal anything: it must also look the same.
+        let own = |name: &str| name.contains("solution::");
+        if own(::std::any::type_name::<A>()) != own(::std::any::type_name::<B>()) {
+            ::std::assert_eq!(::std::format!("{:?}", left), ::std::format!("{:?}", right));
+        }
+    }
+    macro_rules! mulligan_eq {
+        ($left:expr, $right:expr $(, $($rest:tt)*)?) => {
+            match (&$left, &$right) {
+                (left, right) => {
+                    if !(*left == *right) {
+                        ::std::panic!("expected {:?}, got {:?}", right, left);
+                    }
+                    same_kind(left, right);
+                }
+            }
+        };
+    }
+    pub fn mulligan_run() -> bool {
+        let passed = ::std::process::Termination::report(main());
+        ::std::format!("{:?}", passed) == ::std::format!("{:?}", ::std::process::ExitCode::SUCCESS)
+    }
+"""
+_ENTRY = """}
+fn main() {
+    if mulligan_test::mulligan_run() { ::std::fs::write("SEAL", "").unwrap(); }
+}
+"""
+
+
+def _with_prelude(job: Job, code: str) -> str:
+    """The prompt's imports and helpers go last, and only where the answer has none of its own."""
+    imports = re.findall(r"^use [^;]+;", job.prelude, re.M)
+    starts = [match.start() for match in _ITEM.finditer(job.prelude)]
+    items = (
+        job.prelude[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False)
+    )
+    own = set(_ITEM.findall(code))
+    helpers = [item for item in items if _ITEM.findall(item)[0] not in own]
+    public = " ".join(f"pub {each}" for each in imports)
+    return "\n".join([code, f"mod prelude {{ {public} }} use self::prelude::*;", *helpers, ""])
+
+
+def _whole_program(job: Job) -> Program:
+    return Program(run=["./main"], build=[*_BUILD, "-O"], source=_with_prelude(job, job.code))
+
+
+def _test_program(job: Job, test: str, seal: str) -> Program:
+    answer = _with_prelude(job, _MAIN.sub(r"\1answers_main", job.code))
+    test = re.sub(r"(?<![\w:])assert_eq!", "mulligan_eq!", test)
+    test = re.sub(r"(?<![\w:])(assert|assert_ne|panic|vec|matches)!", r"::std::\1!", test)
+    if not _MAIN.search(test):
+        test = f"fn main() {{ {test}\n; }}"
+    # Without -O, as in MultiPL-E: arithmetic that overflows then panics.
+    return Program(
+        run=["./main"],
+        build=_BUILD,
+        source=f"{answer}{_HARNESS}{test}\n{_ENTRY.replace('SEAL', seal)}",
+        test_starts_at=answer.count("\n") + 1,
+    )
+
+
+def _locate() -> str | None:
+    """Past rustup's launcher, which needs the user's home folder."""
+    try:
+        root = subprocess.check_output(["rustc", "--print", "sysroot"], text=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return f"{root.strip()}/bin/rustc"
+
+
+LANGUAGE = Language(
+    name="rust",
+    title="Rust",
+    labels=("rust", "rs"),
+    image="rust:1-bookworm",
+    tool="rustc",
+    locate=_locate,
+    build_memory=1024 * MIB,
+    definition=r"^(?:pub +)?(?:(?:const +|async +)*fn +NAME *[(<]|(?:struct|enum) +NAME\b)",
+    assertion="assert_eq!(CALL, VALUE);",
+    empty_function=None,
+    whole_program=_whole_program,
+    test_program=_test_program,
+    symptoms=((r"panicked at(?s:.*)(expected .*, got|assertion)", Verdict.WRONG),),
+)

@@ -1,0 +1,64 @@
+"""Keeps boxes of one language ready, and retires each after its share of evaluations."""
+
+import contextlib
+import threading
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from mulligan.sandbox.backend import Backend
+from mulligan.sandbox.session import Session
+from mulligan.sandbox.types import SandboxError, SandboxOptions
+
+_MOST_AHEAD = 4
+
+
+class Pool:
+    def __init__(self, backend: Backend, options: SandboxOptions, cores: int) -> None:
+        self.backend = backend
+        self._options = options
+        self._ahead = min(cores, _MOST_AHEAD)
+        self._compiled_guest = b""
+        self._idle: list[Session] = []
+        self._coming: deque[Future[Session]] = deque()
+        self._maker = ThreadPoolExecutor(self._ahead, "sandbox-maker")
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def new(self, probe: str | None = None) -> Session:
+        if self._closed:
+            raise SandboxError("the sandbox is closed")
+        session = Session(self.backend, self._options, self._compiled_guest, probe)
+        self._compiled_guest = session.compiled_guest
+        return session
+
+    def take(self) -> Session:
+        """A box that may have waited a while, and so may have died."""
+        with self._lock:
+            if self._idle:
+                return self._idle.pop()
+            coming = self._coming.popleft() if self._coming else None
+            # A box that is reused is replaced too seldom for the wait to matter.
+            wanted = self._compiled_guest and self._options.reuse == 1 and not self._closed
+            while wanted and len(self._coming) < self._ahead:
+                self._coming.append(self._maker.submit(self.new))
+        if coming:
+            with contextlib.suppress(SandboxError):  # an old failure says nothing about now
+                return coming.result()
+        return self.new()
+
+    def give_back(self, session: Session) -> None:
+        session.evaluations += 1
+        with self._lock:
+            if session.evaluations < self._options.reuse and not self._closed:
+                self._idle.append(session)
+                return
+        session.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        self._maker.shutdown()
+        made = [each.result() for each in self._coming if not each.exception()]
+        for session in (*self._idle, *made):
+            session.close()
+        self.backend.close()
