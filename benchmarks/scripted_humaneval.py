@@ -26,7 +26,7 @@ def solved(path: Path, rows: list[Row], body: Callable[[Row], str]) -> int:
     def script(request: Request) -> str:
         row = next(row for row in rows if row["prompt"].strip() in request.text)
         if request.role == "tests":
-            return f"assert callable({row['entry_point']})"
+            return "assert callable({0}) or {0}()".format(row["entry_point"])
         return fenced(row["prompt"] + body(row))
 
     with tempfile.TemporaryDirectory() as folder, ModelServer(script) as server:

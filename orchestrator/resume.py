@@ -71,6 +71,8 @@ def _differences(
     last_summary: dict[str, Any],
 ) -> list[str]:
     refused_stage = (last_summary.get("stopped") or {}).get("never_answered")
+    if refused_stage in record["reported_models"]:  # it answered before this run last ended
+        refused_stage = None
     found = setting_differences(
         Settings.model_validate(record["settings"]), settings, refused_stage
     )

@@ -31,6 +31,7 @@ class Tally:
         self._right_by_trial = [0] * trials
         self._false_positives = 0
         self._without_tests = 0
+        self._empty_reflections = 0
         self._reasons = Counter[str]()
         self._signals = Counter[tuple[str, str]]()
 
@@ -43,6 +44,7 @@ class Tally:
         self.usage = Usage.total([self.usage, result.usage])
         self._signals[result.steered_by, result.graded_by] += 1
         self._without_tests += result.generated_tests == []
+        self._empty_reflections += sum(trial.reflection == "" for trial in result.trials)
         if result.handed_in is None:
             self.first_error = self.first_error or f"{result.id}: {result.error}"
             return
@@ -90,6 +92,9 @@ class Tally:
         if self._without_tests:
             episodes = count(self._without_tests, "episode")
             notes.append(f"In {episodes} the model wrote no usable test, so nothing steered.")
+        if self._empty_reflections:
+            empty = count(self._empty_reflections, "reflection")
+            notes.append(f"{empty} came back empty: a thinking model may need more --max-tokens.")
         return notes
 
 

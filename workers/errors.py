@@ -16,12 +16,13 @@ class RetryError(Exception):
 class EpisodeError(Exception):
     """This episode cannot go on, but others can.
 
-    Name the `service` if the cause may be the run's settings: should it refuse several episodes
-    without ever having answered, the run stops.
+    Name the `service` if the cause may be the run's settings: should it refuse several in a row,
+    the run stops. `forbidden` stops it at once, if the service has never answered.
     """
 
-    def __init__(self, cause: str, service: str = "") -> None:
+    def __init__(self, cause: str, service: str = "", *, forbidden: bool = False) -> None:
         super().__init__(cause)
+        self.forbidden = forbidden
         self.service = service
 
 

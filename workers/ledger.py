@@ -207,7 +207,7 @@ class Ledger:
         return _routes(self._call("retry", token, *setback, patience, random.random()))
 
     def fail(self, token: str, error: EpisodeError) -> list[Route]:
-        return _routes(self._call("fail", token, str(error), error.service))
+        return _routes(self._call("fail", token, str(error), error.service, int(error.forbidden)))
 
     def release(self, tokens: Iterable[str]) -> None:
         self._call("release", *tokens)

@@ -50,9 +50,11 @@ def classify(
     server_fault = status is None or status >= 500
     if status == 402 or _NO_CREDIT.search(message.replace("\n", " ")):
         return StopRunError(role, f"the credit for {name} has run out: {said}", misconfigured=False)
-    if status in (401, 403) or _BAD_KEY.search(message):
+    if status == 401 or _BAD_KEY.search(message):
         cause = f"the key for {name} is missing or was refused: {said}"
         return StopRunError(role, cause, misconfigured=True)
+    if status == 403:  # the key's rights, or a filter's view of this one prompt
+        return EpisodeError(f"{name} forbade the request: {said}", role, forbidden=True)
     if status in (404, 405) or (not server_fault and _BAD_MODEL.search(message)):
         hint = "the name, and that the address ends in /v1" if model.api_base else "the name"
         cause = f"the model {name} was not found; check {hint}: {said}"

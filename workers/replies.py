@@ -5,14 +5,15 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-_END_OF_THINKING = re.compile(r"</think(?:ing)?>")
-_UNFINISHED_THINKING = re.compile(r"\s*<think(?:ing)?>")
-_MARKERS = (
-    r"<\|(?:im_end|endoftext|end_of_text|eot_id|eom_id|end|return|EOT)\|>|<end_of_turn>"
+_END_OF_THINKING = re.compile(r"</think(?:ing)?>|\[/THINK\]")
+_UNFINISHED_THINKING = re.compile(r"\s*(?:<think(?:ing)?>|\[THINK\])")
+_END_OF_TEXT = re.compile(
+    r"<\|(?:im_end|endoftext|end_of_text|eot_id|eom_id|end|return|EOT)\|>|<end_of_turn>|<eos>|</s>"
     r"|<\uff5cend\u2581of\u2581sentence\uff5c>"
 )
-# A marker with a quote after it on its line is inside a string; "</s>" is also HTML.
-_END_OF_TEXT = re.compile(rf"""(?:{_MARKERS})(?![^\n]*["'])|</s>\s*\Z""")
+_CLOSED_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?<=\w)'(?=\w)""")
+_CODE_TAG = re.compile(r"^(?:<code>|\[PYTHON\])\n?|\n?(?:</code>|\[/PYTHON\])[ \t]*$", re.M)
+_CODE_ON_THE_FENCE = re.compile(r"^(```\w*) +(?=(?:def|class|import|from) [^`\n]*$)", re.M)
 _OPENING_FENCE = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]?(?P<info>[^`]*)")
 _INLINE_BLOCK = re.compile(r"[^`]*```(?:python3?|py)? ?(?P<code>[^`]+)```[^`]*")
 
@@ -26,13 +27,22 @@ class Block:
 def final_text(reply: str) -> str:
     """The reply without its thinking, and without what follows a leaked end-of-text marker."""
     text = _END_OF_THINKING.split(reply.replace("\r\n", "\n"))[-1]
-    return "" if _UNFINISHED_THINKING.match(text) else _END_OF_TEXT.split(text)[0]
+    if _UNFINISHED_THINKING.match(text):
+        return ""
+    for marker in _END_OF_TEXT.finditer(text):
+        line_so_far = text[: marker.start()].rpartition("\n")[2]
+        in_a_string = re.search("[\"']", _CLOSED_STRING.sub("", line_so_far))
+        if not in_a_string or not text[marker.end() :].strip():
+            return text[: marker.start()]
+    return text
 
 
 def fenced_blocks(text: str) -> list[Block]:
     """The fenced blocks in order. The last one may be unclosed."""
     blocks: list[Block] = []
-    lines = text.split("\n")
+    if "```" not in text:
+        text = _CODE_TAG.sub("\n```\n", text)
+    lines = _CODE_ON_THE_FENCE.sub("\\1\n", text).split("\n")
     at = 0
     while at < len(lines):
         line, at = lines[at], at + 1

@@ -10,7 +10,7 @@ from mulligan.sandbox.guest.proxies import RemoteClass
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from types import CodeType
     from typing import Any
 
@@ -22,7 +22,7 @@ class PythonTests:
         self._job = job
         self._link = link
         self._answer_names: dict[str, str | None] = {}
-        # A real __main__, so that `if __name__ == "__main__"` and unittest.main() run the tests.
+        # A real __main__, so that `if __name__ == "__main__"` runs the tests.
         module = sys.modules["__main__"] = type(sys)("__main__")
         self._namespace = vars(module)
 
@@ -56,7 +56,10 @@ class PythonTests:
             return "compile", f"the test does not compile: {error.msg}"
         try:
             self._borrow_names(code)
-            exec(code, self._namespace)
+            if "TestCase" in test:
+                _run_test_cases(lambda: exec(code, self._namespace))
+            else:
+                exec(code, self._namespace)
         except BaseException as error:
             if isinstance(error, SystemExit) and not explain.in_answer(error):
                 return ("wrong", "the test program reported a failure") if error.code else _PASS
@@ -104,6 +107,37 @@ class PythonTests:
 
 
 _PASS = ("pass", "")
+
+
+def _run_test_cases(define: Callable[[], None]) -> None:
+    """Run the unittest cases that a test defines, and raise the first failure.
+
+    Left to itself, unittest may run none of them, or an earlier test's, or fail in silence.
+    """
+    import unittest
+
+    failures: list[BaseException] = []
+
+    class Result(unittest.TestResult):
+        def addError(self, test: Any, err: Any) -> None:
+            failures.append(err[1])
+
+        addFailure = addError
+
+        def addSubTest(self, test: Any, subtest: Any, err: Any) -> None:
+            failures.extend(err[1:2] if err else ())
+
+    def descendants(kind: Any) -> list[Any]:
+        return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
+
+    earlier = descendants(unittest.TestCase)
+    vars(unittest)["main"] = lambda *_, **__: None
+    define()
+    for case in descendants(unittest.TestCase):
+        if case not in earlier and case.__module__ == "__main__":
+            unittest.defaultTestLoader.loadTestsFromTestCase(case).run(Result())
+    if failures:
+        raise failures[0]
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

@@ -88,3 +88,23 @@ def test_an_error_is_counted_apart_and_a_resume_goes_on_from_it(project, serve):
         ("solved", 3)
     ] * 2
     assert sum(request.answered for request in server.requests) == 6
+
+
+def test_a_prompt_that_always_fails_does_not_block_the_tasks_behind_it(project, serve):
+    server = serve(lambda request: right_adder(request) if number_of(request) else Failure(500))
+    project.write_tasks(*map(adder, range(3)))
+
+    project.run(server, "--concurrency", 1, "--wait-for-model", 10, expect=1)
+
+    statuses = {name: result["status"] for name, result in project.results().items()}
+    assert statuses == {"add0": "error", "add1": "solved", "add2": "solved"}
+
+
+def test_a_model_that_has_answered_cannot_be_swapped_after_a_refusal(project, serve):
+    server = serve(lambda request: Failure(401) if number_of(request) else right_adder(request))
+    project.write_tasks(adder(0), adder(1))
+    others = ["--reflector-model", "r", "--tests-model", "r"]
+    project.run(server, *others, "--limit", 1)
+    project.run(server, *others, expect=1)
+
+    assert "--model was" in project.run(server, *others, "--model", "b", expect=2).stderr

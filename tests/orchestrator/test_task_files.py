@@ -71,7 +71,8 @@ def test_any_file_is_read_or_refused_by_name(load, content):
         ({"tests": ["assert f("]}, "test 1 of `tests` is not Python"),
         ({"hidden_tests": ["median([1])"]}, "test 1 of `hidden_tests` checks nothing"),
         ({"tests": ["assert (median([1]) == 2, 'why')"]}, "always true"),
-        ({"tests": ["def verify(): assert median([1]) == 1"]}, "never runs them"),
+        ({"tests": ["def verify(): assert median([1]) == 1"]}, "never runs it"),
+        ({"tests": ["X = 1\ndef test_a(tmp_path): assert median([1])"]}, "only a test framework"),
         ({"tests": [], "entry_point": None}, "`entry_point` is missing"),
         ({"language": "cobol"}, "'cobol'"),
         ({"prompt": "\ud83d"}, "surrogate"),
@@ -101,12 +102,25 @@ def test_a_gzip_file_that_is_cut_short_or_expands_hugely_is_refused(load):
         ("median([1]) == 1", "assert median([1]) == 1"),
         ("def check(candidate):\n    assert candidate([1]) == 1", "\ncheck(median)"),
         ("def test_one():\n    assert median([1]) == 1", "\ntest_one()"),
+        ("X = 1\ndef test_a(candidate): assert candidate([1])", "\ntest_a(median)"),
+        ("X = 1\nclass TestIt:\n def test_a(self): assert median([1])", "\nTestIt().test_a()"),
     ],
 )
 def test_a_test_that_would_never_fail_as_written_is_made_to_run(load, test, ending):
     (entry,) = load([MEDIAN | {"tests": [test]}])
 
     assert entry.task.tests[0].endswith(ending)
+
+
+def test_a_prompt_that_is_code_gives_its_imports_and_constants(load):
+    prompt = "from typing import List\nclass Q:\n    items: List[int]\nSIZE = 3\nq = Q()\n"
+
+    (entry,) = load([{"id": 1, "prompt": prompt}])
+
+    assert (entry.task.entry_point, entry.task.prelude) == (
+        "Q",
+        "from typing import List\nSIZE = 3",
+    )
 
 
 def test_a_misspelt_field_gets_a_warning(load):

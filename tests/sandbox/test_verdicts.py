@@ -187,6 +187,19 @@ def test_an_unusual_right_answer_passes(quick_sandbox, code, test):
     assert quick_sandbox.evaluate(Job(code, (test,), "f")).outcomes == (Outcome(Verdict.PASS),)
 
 
+@pytest.mark.parametrize(
+    "ending",
+    ["", "unittest.main(exit=False)", "unittest.TextTestRunner().run(unittest.TestSuite())"],
+)
+def test_unittest_cases_are_run_and_judged_each_on_its_own(quick_sandbox, ending):
+    case = "import unittest\nclass T{0}(unittest.TestCase):\n def test(self): self.assertEqual(f(), {0})\n"
+    tests = [case.format(n) + ending for n in (2, 1)]
+
+    wrong, right = quick_sandbox.evaluate(Job("def f(): return 1", tests, "f")).outcomes
+
+    assert (wrong.verdict, "1 != 2" in wrong.detail, right.verdict) == ("wrong", True, "pass")
+
+
 def test_the_entry_point_may_have_a_builtins_name(quick_sandbox):
     assert quick_sandbox.evaluate(
         Job("def sum(a, b): return a + b", ("assert sum(1, 2) == 3",), "sum")

@@ -121,6 +121,15 @@ def test_a_service_that_refuses_every_request_stops_the_run(redis_server):
     assert (len(ledger.ended()), ledger.status().stop.cause) == (4, "bad parameter")
 
 
+def test_being_forbidden_stops_the_run_only_before_any_answer(redis_server):
+    new, proven = new_ledger(redis_server), new_ledger(redis_server, episodes=2)
+    ask(proven, proven.claim(ACT), "one", [])
+    for ledger in (new, proven):
+        ledger.fail(ledger.claim(ACT).token, EpisodeError("no", "actor", forbidden=True))
+
+    assert (new.status().stop.why, proven.status().stop) == ("misconfigured", None)
+
+
 MOVES = st.sampled_from(["claim", "advance", "end", "release", "fail", "submit", "stale"])
 
 

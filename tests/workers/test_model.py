@@ -32,6 +32,7 @@ def call(request, serve):
         (Raw(json.dumps({"choices": []}).encode()), RetryError),
         (Failure(401), StopRunError),
         (Failure(402), StopRunError),
+        (Failure(403, "Flagged by a filter"), EpisodeError),
         (Failure(404), StopRunError),
         (Failure(400, "Your credit balance is too low"), StopRunError),
         (Failure(400, "Invalid model name passed in"), StopRunError),

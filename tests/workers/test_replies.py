@@ -50,6 +50,34 @@ REPLIES = {
     "end-of-text marker": (f"{F}<|im_end|>", F),
     "marker in a fence": (f"```python\n{F}<|endoftext|>\nuser: more\n```", F),
     "marker in a string": ("def f(xs): return '<|im_end|>'", "def f(xs): return '<|im_end|>'"),
+    "its signature quoted after it": (f"```python\n{F}\n```\nIn\n```python\ndef f(xs):\n```", F),
+    "an excerpt after it": (
+        f"```python\n{F}\n```\n```python\ndef f(xs):\n    g()\n    ...\n```",
+        F,
+    ),
+    "its name reused after it": (f"```python\n{F}\n```\n```python\nf = f([1])\n```", F),
+    "a longer demo": (f"```python\n{F}\nr = f(input())\nfor n in r:\n    assert n\n```", F),
+    "wrapped after it": (f"```python\n{F}\nf = cache(f)\nA = 1\n```", f"{F}\nf = cache(f)\nA = 1"),
+    "unclosed before prose": (f"```python\n{F}\n\nThis adds them up.", F),
+    "a session in its block": (f"```python\n{F}\n>>> f([])\n0\n```", F),
+    "bare, split by prose": (
+        "import re\n\nAnd then this:\n\ndef f(xs): return re",
+        "import re\n\ndef f(xs): return re",
+    ),
+    "a body, then a line of it": (
+        "```python\ntotal = sum(xs)\nreturn total\n```\n```python\nreturn total\n```",
+        COMPLETED,
+    ),
+    "a body after an introduction": ("The body:\n    total = sum(xs)\n    return total", COMPLETED),
+    "a flush body with an inner function": (
+        "def g(): return 1\nreturn g()",
+        f"{SIGNATURE}\n    def g(): return 1\n    return g()",
+    ),
+    "in code tags": (f"<code>{F}</code>", F),
+    "starting on the fence": (f"```python {F}\n```", F),
+    "marker before more talk": (f"{F}<|endoftext|>Human: what's next", F),
+    "short marker": (f"{F}</s> and more", F),
+    "bracketed thinking": (f"[THINK]```python\ndef f(xs): 0\n```[/THINK]{F}", F),
     "a syntax error": ("def f(xs):\n    return (", "def f(xs):\n    return ("),
     "another name": ("```python\ndef g(): pass\n```", "def g(): pass"),
     "prose": ("I would return the sum.\nSorry.", ""),
@@ -96,6 +124,10 @@ def test_only_asserts_that_can_judge_an_answer_are_kept():
                   2]) == 3
         assert f([]) ==
         assert True
+        assert callable(f)
+        assert f([1]) == 5 or True
+        with pytest.raises(TypeError):
+            assert f(None)
         assert result == 3
         assert f(numbers) == 3
         assert (f([1]) == 2, "always true")

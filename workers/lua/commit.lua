@@ -6,6 +6,7 @@ if episode then
   redis.call('HDEL', hash, 'tries', 'strikes', 'failing_since', 'failed_at', 'lost')
   redis.call('HSET', run, 'answered:' .. ARGV[5], now)
   redis.call('HDEL', run, 'trouble')
+  redis.call('SREM', prefix .. 'struggling', episode)
   place(episode, 0)
   admit()
 end

@@ -1,12 +1,14 @@
--- End an episode in error. A service that refuses one after another and has never answered is
--- refusing the run's settings, and the run stops. ARGV: token, cause, service or ''.
+-- End an episode in error. But a service that refuses several in a row is refusing the run, and
+-- the run stops; so does one refusal that points at the set-up, before any answer.
+-- ARGV: token, cause, service or '', points at the set-up (1 or 0).
 local MOST_REFUSALS = 5
 local cause, service = ARGV[2], ARGV[3]
 local episode = surrender(ARGV[1])
 if not episode then return nudges end
 
-local suspect = service ~= '' and redis.call('HEXISTS', run, 'answered:' .. service) == 0
-if suspect and redis.call('HINCRBY', run, 'refusals', 1) >= MOST_REFUSALS then
+local never_answered = redis.call('HEXISTS', run, 'answered:' .. service) == 0
+local most = (never_answered and ARGV[4] == '1') and 1 or MOST_REFUSALS
+if service ~= '' and redis.call('HINCRBY', run, 'refusals', 1) >= most then
   stop('misconfigured', service, cause)
   place(episode, 0)
 else

@@ -4,7 +4,7 @@ local hash = episode_hash(ARGV[1])
 if redis.call('EXISTS', hash) == 0 or redis.call('HSETNX', hash, ARGV[2], ARGV[3]) == 0 then
   return
 end
-redis.call('HSET', run, 'answered:' .. ARGV[4], now)
+redis.call('HSET', run, 'answered:' .. ARGV[4], now, 'refusals', 0)
 redis.call('HINCRBY', run, 'calls', 1)
 redis.call('HINCRBY', run, 'input_tokens', ARGV[5])
 redis.call('HINCRBY', run, 'output_tokens', ARGV[6])

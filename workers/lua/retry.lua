@@ -8,7 +8,7 @@ if not episode then return nudges end
 
 local hash = episode_hash(episode)
 if number(hash, 'failed_at') < number(run, 'opened_at') then
-  redis.call('HSET', hash, 'tries', 0, 'strikes', 0, 'failing_since', now)
+  redis.call('HSET', hash, 'tries', 0, 'failing_since', now)
 end
 local tries = redis.call('HINCRBY', hash, 'tries', 1)
 local answered = number(run, 'answered:' .. service)
@@ -22,7 +22,7 @@ local patience_left = ARGV[6] - (now - math.max(answered, number(hash, 'failing_
 local lasting = tries > 1 and patience_left <= 0
 local strikes = number(hash, 'strikes')
 local last_one = number(run, 'active') == 1 and redis.call('LLEN', prefix .. 'new') == 0
-if strikes >= MOST_STRIKES or (lasting and last_one and strikes > 0) then
+if strikes >= MOST_STRIKES or (lasting and strikes >= (last_one and 1 or 3)) then
   end_in_error(episode, cause)
 elseif lasting then
   stop('outage', service, cause)
@@ -30,5 +30,9 @@ elseif lasting then
 else
   local backoff = math.min(2 ^ (tries - 2), LONGEST_BACKOFF) * (0.75 + ARGV[7] / 2)
   place(episode, math.max(math.min(backoff, patience_left), tonumber(ARGV[5]), 0.1))
+  if not throttled then
+    redis.call('SADD', prefix .. 'struggling', episode)
+    admit()
+  end
 end
 return nudges

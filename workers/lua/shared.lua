@@ -7,6 +7,7 @@
 --   ready:<route>  zset    admitted episodes, by the time from which they may be claimed
 --   leases         zset    tokens, by the time at which they expire
 --   holders        hash    token -> episode; a token that is not here can move nothing
+--   struggling     set     episodes whose stage has met a fault, and not yet got past it
 --   ended          zset    episodes that await collection, by the time at which they ended
 --
 -- An episode is in exactly one of new, ready, holders and ended. A route is "<pool>/<stage>",
@@ -38,8 +39,10 @@ local function place(episode, delay)
   end
 end
 
+-- A few struggling episodes give up their places: only others can show that the service is up.
 local function admit()
-  while number(run, 'active') < number(run, 'concurrency') do
+  local spare = math.min(redis.call('SCARD', prefix .. 'struggling'), 4)
+  while number(run, 'active') < number(run, 'concurrency') + spare do
     local episode = redis.call('LPOP', prefix .. 'new')
     if not episode then return end
     redis.call('HINCRBY', run, 'active', 1)
@@ -57,6 +60,7 @@ end
 
 local function end_in_error(episode, cause)
   redis.call('HSET', episode_hash(episode), 'route', 'ended', 'error', cause)
+  redis.call('SREM', prefix .. 'struggling', episode)
   place(episode, 0)
   admit()
 end

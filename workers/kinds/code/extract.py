@@ -13,55 +13,72 @@ _STARTS_CODE = re.compile(
     r"^(?:import \w|from [\w.]+ import |(?:async )?def \w|class \w|@\w)", re.M
 )
 _RETURNS = re.compile(r"^\s*(?:return|yield|raise|pass)\b|: *return\b", re.M)
+_INTRO = re.compile(r"\A\s*[A-Z].*[:.!]\n")
 _MOST_CUTS = 50
 
 
 def answer(reply: str, task: CodeTask) -> str:
     """The code that the reply offers for the task; empty if it has none."""
+    name = task.entry_point
     text = replies.final_text(reply)
     fenced = replies.fenced_blocks(text)
-    blocks = [textwrap.dedent(block.text) for block in fenced]
-    if (chosen := _last_definition(blocks, task.entry_point)) is not None:
+    blocks = [_without_trailing_prose(textwrap.dedent(block.text)) for block in fenced]
+    if (chosen := _last_definition(blocks, name)) is not None:
         others = [*blocks[:chosen][::-1], *blocks[chosen + 1 :]]
-        return _with_what_it_needs(_without_demo(blocks[chosen], task.entry_point), others)
+        return _with_what_it_needs(_without_demo(blocks[chosen], name), others)
 
-    before_any_fence = text.partition("```")[0]
-    for outside in (text, before_any_fence):
-        bare = _bare_code(outside)
-        if _last_definition([bare], task.entry_point) is not None:
-            return _without_demo(bare, task.entry_point)
+    unfenced = text.partition("```")[0]
+    pieces = _bare_pieces(unfenced) + (_bare_pieces(text) if fenced else [])
+    if (chosen := _last_definition(pieces, name)) is not None:
+        return _with_what_it_needs(_without_demo(pieces[chosen], name), pieces[:chosen][::-1])
 
     python = [block.text for block in fenced if block.language in _PYTHON_LABELS]
-    for body in (*python[::-1], before_any_fence):
+    # The longest first: an explanation may quote a line of the body.
+    bodies = [*sorted(python, key=len)[::-1], unfenced, _INTRO.sub("", unfenced)]
+    for body in bodies:
         if completed := _complete(task.signature, body):
             return completed
     # Code under another name: the evaluator will say what is missing.
-    named_wrongly = (code for code in (*python[::-1], _bare_code(text)) if "def " in code)
+    named_wrongly = (code for code in (*python[::-1], *pieces) if "def " in code)
     return textwrap.dedent(next(named_wrongly, "")).strip()
 
 
 def _last_definition(blocks: list[str], name: str) -> int | None:
-    defines = re.compile(
-        rf"^(?:(?:async +)?def +{name} *[(\[]|class +{name}\b|{name} *=[^=])", re.M
-    )
-    found = [at for at, block in enumerate(blocks) if defines.search(block)]
-    real = [at for at in found if not _only_restates(blocks[at], name)]
-    return max(real or found, default=None)
+    """The last block that defines the name, unless it only quotes or uses an earlier one."""
+    starts = re.compile(rf"^(?:(?:async +)?def +{name} *[(\[]|class +{name}\b|{name} *=[^=])", re.M)
+    found = [at for at, block in enumerate(blocks) if starts.search(block)]
+    whole = [at for at in found if not _only_mentions(blocks[at], name)]
+    return max(whole or found, default=None)
 
 
-def _only_restates(block: str, name: str) -> bool:
+def _only_mentions(block: str, name: str) -> bool:
     tree = syntax.try_parse(block)
-    own = [each for each in tree.body if name in syntax.names_defined(each)] if tree else []
-    return bool(own) and all(map(syntax.is_stub, own))
+    if tree is None:  # a lone signature; anything longer is an attempt with a syntax error
+        return "\n" not in block.strip()
+    return all(
+        _is_placeholder(each, name) for each in tree.body if name in syntax.names_defined(each)
+    )
 
 
-def _bare_code(text: str) -> str:
-    """Unfenced code, without the prose around it."""
-    text = textwrap.dedent(text).strip()
-    if syntax.try_parse(text):
-        return text
-    start = _STARTS_CODE.search(text)
-    return _without_trailing_prose(text[start.start() :]) if start else ""
+def _is_placeholder(statement: ast.stmt, name: str) -> bool:
+    match statement:
+        case ast.FunctionDef(body=[*_, ast.Expr(ast.Constant(value))]) if value is ...:
+            return True
+        case ast.Assign(value=ast.Call(ast.Name(id=callee))):
+            return callee == name
+    return syntax.is_stub(statement)
+
+
+def _bare_pieces(text: str) -> list[str]:
+    """The stretches of unfenced code, without the prose around them."""
+    rest = textwrap.dedent(text).strip()
+    if syntax.try_parse(rest):
+        return [rest]
+    pieces: list[str] = []
+    while (start := _STARTS_CODE.search(rest)) and len(pieces) < _MOST_CUTS:
+        pieces.append(_without_trailing_prose(rest[start.start() :]))
+        rest = rest[start.start() + len(pieces[-1]) :]
+    return pieces
 
 
 def _without_trailing_prose(code: str) -> str:
@@ -80,7 +97,7 @@ def _complete(signature: str, body: str) -> str | None:
     if not signature or not _RETURNS.search(body):
         return None
     body = re.sub(r"\A(?:[ \t]*\n)+", "", body).rstrip()
-    if re.match(r"(?:async )?def |class ", body):
+    if _STARTS_CODE.match(body) and not re.search(r"^(?:return|yield)\b", body, re.M):
         return None
     inside = re.search(r"^[ \t]+(?=\S)", signature.rpartition(":\n")[2], re.M)
     indent = inside[0] if inside else "    "
@@ -105,15 +122,49 @@ def _unfinished(signature: str) -> str:
 
 
 def _without_demo(code: str, entry_point: str) -> str:
-    """Drop top-level asserts and prints that try the answer out: they are no part of it."""
+    """Drop what follows the last definition only to try it out: that is no part of the answer."""
     tree = syntax.try_parse(code)
+    body = tree.body if tree else []
+    definitions = [each for each in body if isinstance(each, syntax.Function | ast.ClassDef)]
+    needed = set[str]().union(*map(syntax.free_names, definitions)) - {entry_point}
+    entry = max(
+        (
+            at
+            for at, each in enumerate(body)
+            if each in definitions and entry_point in syntax.names_defined(each)
+        ),
+        default=len(body),
+    )
     lines = code.split("\n")
-    for statement in reversed(tree.body if tree else []):
-        match statement:
-            case ast.Assert() | ast.Expr(value=ast.Call(func=ast.Name(id="print"))):
-                if statement.col_offset == 0 and entry_point in syntax.names_used(statement):
-                    del lines[statement.lineno - 1 : statement.end_lineno]
+    demo = {entry_point, "input"}  # and whatever is computed from them
+    dropped = []
+    for statement in body[entry + 1 :]:
+        stored = {
+            node.id
+            for node in ast.walk(statement)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        }
+        tries_it = not demo.isdisjoint(syntax.names_used(statement))
+        if statement in definitions:
+            demo |= syntax.names_defined(statement) if tries_it else set()
+        elif (
+            tries_it
+            and not statement.col_offset
+            and not _builds_on(statement, stored, {*needed, entry_point})
+        ):
+            demo |= stored
+            dropped.append(statement)
+    for statement in reversed(dropped):
+        del lines[statement.lineno - 1 : statement.end_lineno]
     return "\n".join(lines).strip()
+
+
+def _builds_on(statement: ast.stmt, stored: set[str], needed: set[str]) -> bool:
+    """As in `f = cache(f)`, `f.calls = 0` or `alias = f`."""
+    match statement:
+        case ast.Assign(value=ast.Name()) | ast.Assign(targets=[ast.Attribute() | ast.Subscript()]):
+            return True
+    return not stored.isdisjoint(needed)
 
 
 def _with_what_it_needs(code: str, other_blocks: list[str]) -> str:

@@ -14,6 +14,7 @@ from mulligan.workers.records import Reply
 MOST_TESTS = 6
 _LONGEST_ASSERT = 20  # lines
 _STARTS_ASSERT = re.compile(r"\s*(?:[-*] |\d+[.)] |>>> )?`*((?:assert\b|self\.assert).*)")
+_EXPECTS_AN_ERROR = re.compile(r"^\s*(?:try|with .*[rR]aises.*):\s*$")
 # Models write unittest cases even when asked not to.
 _UNITTEST_FORMS = {
     **dict.fromkeys(("assertEqual", "assertListEqual", "assertDictEqual"), "{} == {}"),
@@ -41,16 +42,24 @@ def usable_tests(reply: Reply, task: CodeTask) -> tuple[str, ...]:
         names = syntax.free_names(statement)
         modules = (names - known) & (sys.stdlib_module_names - _NOT_MEANT_AS_MODULES)
         complete = "*" in known or names <= known | modules
-        calls_the_answer = task.entry_point in syntax.names_used(statement.test)
-        if complete and calls_the_answer and not isinstance(statement.test, ast.Tuple):
+        if complete and _depends_on(statement.test, task.entry_point):
             tests["".join(f"import {module}; " for module in sorted(modules)) + source] = None
     return tuple(tests)[:MOST_TESTS]
+
+
+def _depends_on(condition: ast.expr, entry_point: str) -> bool:
+    match condition:
+        case ast.Tuple() | ast.BoolOp(ast.Or(), [*_, ast.Constant()]):
+            return False
+    callees = (node.func for node in ast.walk(condition) if isinstance(node, ast.Call))
+    return any(getattr(callee, "id", None) == entry_point for callee in callees)
 
 
 def _asserts(text: str) -> Iterator[tuple[str, ast.Assert]]:
     lines = text.split("\n")
     for at, line in enumerate(lines):
-        if not (start := _STARTS_ASSERT.match(line)):
+        start = _STARTS_ASSERT.match(line)
+        if not start or (at and _EXPECTS_AN_ERROR.search(lines[at - 1])):
             continue
         for end in range(at + 1, min(at + _LONGEST_ASSERT, len(lines)) + 1):
             source = "\n".join([start[1].rstrip("` \t"), *lines[at + 1 : end]])

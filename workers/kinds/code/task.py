@@ -5,7 +5,7 @@ import builtins
 from collections.abc import Mapping
 from typing import Any
 
-from mulligan.workers.kinds.code import syntax
+from mulligan.workers.kinds.code import python_tests, syntax
 from mulligan.workers.kinds.protocol import TaskError
 from mulligan.workers.records import Record
 
@@ -80,9 +80,10 @@ def _parse_prompt(prompt: str) -> tuple[str, list[ast.stmt]]:
 
 
 def _guess_entry_point(prompt: str, tests: list[str]) -> str:
-    functions = [each for each in _parse_prompt(prompt)[1] if isinstance(each, syntax.Function)]
-    if functions:
-        return functions[-1].name
+    statements = _parse_prompt(prompt)[1]
+    defined = [each for each in statements if isinstance(each, syntax.Function | ast.ClassDef)]
+    if defined:
+        return ([each for each in defined if syntax.is_stub(each)] or defined)[-1].name
     trees = [tree for test in tests if (tree := syntax.try_parse(test))]
     nodes = [node for tree in trees for node in ast.walk(tree)]
     called = {
@@ -100,58 +101,32 @@ def _guess_entry_point(prompt: str, tests: list[str]) -> str:
 def _split_prompt(prompt: str, entry_point: str) -> tuple[str, str]:
     source, statements = _parse_prompt(prompt)
     entry = next((each for each in statements if entry_point in syntax.names_defined(each)), None)
-    if not isinstance(entry, syntax.Function):
+    if not isinstance(entry, syntax.Function | ast.ClassDef):
         return "", ""
     given = [
         syntax.source_of(each, source)
         for each in statements
         if each is not entry
         and not syntax.is_stub(each)
-        and (each.lineno < entry.lineno or isinstance(each, syntax.Function))
+        and (each.lineno < entry.lineno or _stands_without(each, entry_point))
     ]
     return "\n".join(given), syntax.source_of(entry, source)
+
+
+def _stands_without(statement: ast.stmt, entry_point: str) -> bool:
+    """A definition that can run before the entry point exists."""
+    defines = bool(syntax.names_defined(statement))
+    needs = not isinstance(statement, syntax.Function) and entry_point in syntax.names_used(
+        statement
+    )
+    return defines and not needs
 
 
 def _runnable_tests(tests: list[str], field: str, entry_point: str) -> tuple[str, ...]:
     runnable = []
     for number, test in enumerate(tests, 1):
         try:
-            runnable.append(_runnable(test, entry_point))
-        except SyntaxError as error:
-            raise TaskError(f"test {number} of `{field}` is not Python: {error.msg}") from error
+            runnable.append(python_tests.runnable(test, entry_point))
         except TaskError as error:
             raise TaskError(f"test {number} of `{field}` {error}") from error
     return tuple(runnable)
-
-
-def _runnable(test: str, entry_point: str) -> str:
-    """The test in a form that fails a wrong answer, where as written it would just pass."""
-    tree = syntax.parse(test)
-    match tree.body:
-        case [ast.Expr(value=ast.Compare())]:
-            return f"assert {ast.unparse(tree)}"
-        case [ast.Assert(test=ast.Tuple(elts=[_, *_]))]:
-            raise TaskError("asserts a tuple, which is always true: remove the outer brackets")
-    if not any(map(_can_fail, ast.walk(tree))):
-        raise TaskError("checks nothing: it needs an `assert`")
-    used = syntax.names_used(tree)
-    calls = []
-    for statement in tree.body:
-        if isinstance(statement, ast.FunctionDef) and statement.name not in used:
-            if statement.name == "check" and len(statement.args.args) == 1:
-                calls.append(f"check({entry_point})")
-            elif statement.name.startswith("test") and not statement.args.args:
-                calls.append(f"{statement.name}()")
-    if "TestCase" in test and "main(" not in test and "Runner(" not in test:
-        calls.append('__import__("unittest").main()')
-    if not calls and all(isinstance(each, _DEFINITIONS) for each in tree.body):
-        raise TaskError("only defines things: it never runs them")
-    return "\n".join([test, *calls])
-
-
-_DEFINITIONS = syntax.Function | ast.ClassDef | ast.Import | ast.ImportFrom
-
-
-def _can_fail(node: ast.AST) -> bool:
-    name = getattr(node, "attr", None) or getattr(node, "id", "")
-    return isinstance(node, ast.Assert | ast.Raise) or name.startswith(("assert", "raises", "exit"))
