@@ -1,12 +1,10 @@
 """Checks the whole path on a HumanEval file: every reference is solved, and `pass` solves none.
 
-    python benchmarks/scripted_humaneval.py HumanEval.jsonl.gz [options of `mulligan run`]
+    benchmarks/run scripted_humaneval HumanEval.jsonl.gz [options of `mulligan run`]
 
 The model is scripted, so these counts test Mulligan and say nothing of any model.
 """
 
-import gzip
-import json
 import shutil
 import sys
 import tempfile
@@ -16,10 +14,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from common import Row, read_rows
+
 from support.model_server import ModelServer, Request, fenced
 from support.project import Project
-
-Row = dict[str, str]
 
 
 def solved(path: Path, rows: list[Row], body: Callable[[Row], str]) -> int:
@@ -38,8 +36,7 @@ def solved(path: Path, rows: list[Row], body: Callable[[Row], str]) -> int:
 
 def main() -> int:
     path = Path(sys.argv[1])
-    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    rows = [json.loads(line) for line in data.splitlines()]
+    rows = read_rows(path)
     as_expected = True
     for name, body, expected in (
         ("references", lambda row: row["canonical_solution"], len(rows)),

@@ -48,10 +48,19 @@ def _run(arguments: argparse.Namespace) -> int:
     return run.run(arguments.tasks, chosen)
 
 
-def _check(arguments: argparse.Namespace) -> int:
-    from mulligan.orchestrator import check
+def _grade(arguments: argparse.Namespace) -> int:
+    from mulligan.orchestrator import config, grade
 
-    return check.check(arguments.tasks, arguments.json)
+    chosen = config.load(vars(arguments), os.environ)
+    arguments.log_format = chosen.output.log_format
+    return grade.grade(arguments.tasks, arguments.samples_file, chosen)
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    from mulligan.orchestrator import check, config
+
+    settings = config.load(vars(arguments), os.environ).settings
+    return check.check(arguments.tasks, settings, arguments.json, arguments.references)
 
 
 def _show(arguments: argparse.Namespace) -> int:
@@ -89,10 +98,28 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("tasks", metavar="TASKS", type=Path, help="a task file")
     _add_options(run, *options.GROUPS)
 
+    grade = add(
+        "grade",
+        "grade ready-made answers; calls no model",
+        "mulligan grade TASKS SAMPLES --out DIR [options]",
+    )
+    grade.set_defaults(command=_grade)
+    grade.add_argument("tasks", metavar="TASKS", type=Path, help="a task file")
+    grade.add_argument(
+        "samples_file", metavar="SAMPLES", type=Path, help="answers, or a run folder"
+    )
+    _add_options(grade, "output", "pace", "sandbox", "tasks")
+
     check = add("check", "say what a task file holds; calls no model")
     check.set_defaults(command=_check)
     check.add_argument("tasks", metavar="TASKS", type=Path, help="a task file")
     check.add_argument("--json", action="store_true", help="print one JSON object")
+    check.add_argument(
+        "--references",
+        action="store_true",
+        help="name the tasks whose reference fails, or whose tests pass an empty answer",
+    )
+    _add_options(check, "sandbox", "tasks")
 
     show = add("show", "show one task's trials")
     show.set_defaults(command=_show)

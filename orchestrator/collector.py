@@ -5,30 +5,27 @@ from itertools import islice
 from typing import Any
 
 from mulligan.orchestrator.folder import LockedFolder
+from mulligan.orchestrator.plan import Plan
 from mulligan.orchestrator.results import Result, Transcript, result_of
 from mulligan.orchestrator.summary import Tally
-from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.workers.ledger import Ledger, Submission
-from mulligan.workers.records import Call, Episode, Usage, episode_key
+from mulligan.workers.records import Call, Usage, episode_key
 from mulligan.workers.routes import destination
-from mulligan.workers.settings import Settings
 
 _BACKLOG = 500  # episodes kept waiting in Redis; the rest wait on disk
 
 
 class Collector:
-    def __init__(
-        self, folder: LockedFolder, record: dict[str, Any], tasks: TaskSet, settings: Settings
-    ) -> None:
+    def __init__(self, folder: LockedFolder, record: dict[str, Any], plan: Plan) -> None:
         self._folder = folder
         self._record = record
-        self._tasks = tasks
-        self._settings = settings
-        self._ids = tasks.select(settings)
+        self._plan = plan
+        self._tasks = plan.tasks
+        self._settings = plan.settings
         self._ended: set[str] = set()
         self._unfinished: dict[str, Transcript] = {}
         self._unsubmitted = self._submissions()
-        self.tally = Tally(len(self._ids), settings.samples, settings.trial_limit)
+        self.tally = Tally(plan.samples, plan.settings.trial_limit)
         folder.mend()
         self._take_stock()
 
@@ -103,20 +100,14 @@ class Collector:
 
     def _submissions(self) -> Iterator[Submission]:
         kind, settings = self._tasks.kind, self._settings
-        for task_id in self._ids:
+        for task_id, samples in self._plan.samples.items():
+            left = [n for n in range(samples) if episode_key(task_id, n) not in self._ended]
+            if not left:
+                continue
             entry = self._tasks[task_id]
-            signals = kind.signals(entry.task, entry.key, settings)
             task, key = entry.task.model_dump_json(), entry.key.model_dump_json()
-            for sample in range(settings.samples):
-                if episode_key(task_id, sample) in self._ended:
-                    continue
-                fresh = Episode(
-                    task_id=task_id,
-                    sample=sample,
-                    steered_by=signals.steered_by,
-                    graded_by=signals.graded_by,
-                    tests=None if signals.writes_tests else (),
-                )
+            for sample in left:
+                fresh = self._plan.episode(entry, sample)
                 past = self._unfinished.get(fresh.key) or Transcript(episode=fresh, calls=[])
                 to = destination(past.episode, kind, settings)
                 yield Submission(past.episode, to, task, key, past.calls)

@@ -45,12 +45,18 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Config:
             found[place] = flags[option.name], option.flag
         elif environment.get(option.variable):
             found[place] = environment[option.variable], option.variable
+    # A command ignores what the file or the environment sets for other commands.
+    found = {place: each for place, each in found.items() if _applies(place, flags)}
     output = {place: found.pop(place) for place in list(found) if place[0] in Output.model_fields}
     settings = _validate(Settings, found)
     if settings.sandbox_python and os.sep in settings.sandbox_python:
         absolute = os.path.abspath(os.path.expanduser(settings.sandbox_python))
         settings = settings.model_copy(update={"sandbox_python": absolute})
     return Config(settings, _validate(Output, output))
+
+
+def _applies(place: Place, flags: Mapping[str, Any]) -> bool:
+    return ("model" if place[0] == "stages" else place[0]) in flags
 
 
 def _read_file(path: Path) -> dict[Place, tuple[Any, str]]:

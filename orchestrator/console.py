@@ -59,13 +59,18 @@ class Console:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.stop_progress()
         with self._lock:
-            if self._bar:
-                self._bar.stop()
-            file, self._bar, self._file = self._file, None, None
+            file, self._file = self._file, None
         if file:
             with contextlib.suppress(OSError):
                 file.close()
+
+    def stop_progress(self) -> None:
+        with self._lock:
+            if self._bar:
+                self._bar.stop()
+            self._bar = None
 
     def keep_log(self, path: Path) -> None:
         self._file = path.open("a", buffering=1)

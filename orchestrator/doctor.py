@@ -14,6 +14,7 @@ from mulligan.orchestrator.terminal import inert
 from mulligan.sandbox import Job, Sandbox, SandboxError, SandboxOptions
 from mulligan.sandbox.backend import HOW_TO_GET_ONE
 from mulligan.sandbox.cores import usable_cores
+from mulligan.sandbox.languages import LANGUAGES
 from mulligan.workers.settings import Settings
 
 _TRIAL_JOB = Job("def twice(x): return 2 * x", ("assert twice(2) == 4", "assert twice(2) == 5"))
@@ -29,8 +30,11 @@ def doctor(settings: Settings) -> int:
     backends: list[Literal["docker", "bubblewrap"]] = (
         ["docker", "bubblewrap"] if settings.sandbox == "auto" else [settings.sandbox]
     )
-    options = settings.sandbox_options()
+    options = settings.sandbox_options(["python"])
     working = [_line(*_try_sandbox(replace(options, backend=backend))) for backend in backends]
+    if any(working):
+        for language in sorted(LANGUAGES.keys() - {"python"}):
+            _line(*_try_language(replace(options, backend=backends[working.index(True)]), language))
     keys = sorted(name for name, value in os.environ.items() if name.endswith("_API_KEY") and value)
     no_keys = "none set. A hosted model needs one, such as OPENAI_API_KEY; a local one does not"
     _line(bool(keys), "keys", ", ".join(keys) or no_keys)
@@ -61,6 +65,16 @@ def _try_sandbox(options: SandboxOptions) -> tuple[bool, str, str]:
         return False, options.backend, f"it misjudged a trial answer: {report.outcomes}"
     shown = (facts[each] for each in ("engine", "image", "python", "interpreter") if each in facts)
     return True, options.backend, ", ".join(shown)
+
+
+def _try_language(options: SandboxOptions, language: str) -> tuple[bool, str, str]:
+    if options.backend == "docker" and not (options.image or os.environ.get("MULLIGAN_IMAGE")):
+        return True, language, f"not tried: {LANGUAGES[language].image} is pulled on first use"
+    try:
+        with Sandbox(replace(options, languages=(language,))) as sandbox:
+            return True, language, sandbox.describe()["interpreter"]
+    except SandboxError as error:
+        return False, language, f"{error}. Install {LANGUAGES[language].tool} there, to use it"
 
 
 def _line(works: bool, part: str, detail: str) -> bool:

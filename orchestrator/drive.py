@@ -43,7 +43,7 @@ class Driver:
         self._began = time.monotonic()
         self._pending_at_start = collector.tally.pending
 
-    def drive(self, settings: Settings) -> Ending:
+    def drive(self, settings: Settings, calls_models: bool) -> Ending:
         ledger, collector = self._ledger, self._collector
         try:
             ledger.open(settings, collector.spent)
@@ -52,10 +52,10 @@ class Driver:
         ledger.release_all()
         collector.recover(ledger)
         self._status = ledger.status()
-        slots: dict[Pool, int] = {
-            "model": settings.concurrency,
-            "sandbox": min(usable_cores(), settings.concurrency),
-        }
+        # One more than the cores: it claims and commits while the others evaluate.
+        slots: dict[Pool, int] = {"sandbox": min(usable_cores() + 1, settings.concurrency)}
+        if calls_models:
+            slots["model"] = settings.concurrency
         stop = None
         with _noting_signals(self._signals):
             try:

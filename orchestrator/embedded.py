@@ -58,7 +58,7 @@ def find_redis() -> str:
 class PrivateRedis:
     """Keeps its data in `folder`, and listens only on a socket that only this user can reach."""
 
-    def __init__(self, server: str, folder: Path) -> None:
+    def __init__(self, server: str, folder: Path, paid_work: bool = True) -> None:
         folder.mkdir(exist_ok=True, mode=0o700)
         self._log = folder / "server.log"
         with (folder / "lock").open("a") as lock, self._log.open("a") as log:
@@ -72,7 +72,7 @@ class PrivateRedis:
                 "dir": str(folder.resolve()),
                 "save": "",
                 "appendonly": "yes",
-                "appendfsync": "always",  # a stored reply must survive a power cut too
+                "appendfsync": "always" if paid_work else "no",  # a reply must survive a power cut
                 "aof-use-rdb-preamble": "no",  # Redis and Valkey cannot read each other's dumps
                 "hz": "50",  # how soon it notices that it should stop
             }

@@ -1,4 +1,4 @@
-"""The options of `run`. Each is a flag, a MULLIGAN_* variable and a key of the config file.
+"""The commands' options. Each is a flag, a MULLIGAN_* variable and a key of the config file.
 
 Values are checked by `Settings`, which this file must not import: `--help` has to be quick.
 """
@@ -45,7 +45,6 @@ LOOP = [
     Option("window", "N", "how many of its latest reflections the actor sees (default: 3)"),
     Option("tests", "WHICH", "the visible tests: auto (default), given or generated"),
     Option("samples", "K", "independent episodes for each task (default: 1)"),
-    Option("concurrency", "N", "episodes in flight (default: 16)"),
 ]
 SANDBOX = [
     Option("sandbox", "NAME", "auto (default), docker or bubblewrap"),
@@ -53,17 +52,28 @@ SANDBOX = [
     Option("sandbox_memory", "SIZE", "memory for one test (default: 2G)"),
     Option("sandbox_image", "NAME", "the Docker image in which answers run"),
     Option("sandbox_python", "PATH", "the interpreter on which answers run under bubblewrap"),
+    Option("sandbox_runtime", "NAME", "another Docker runtime, such as gVisor's runsc"),
+    Option("sandbox_reuse", "N", "evaluations that one sandbox serves (default: 1)"),
 ]
 SELECTION = [
     Option("limit", "N", "only the first N tasks"),
     Option("ids", "A,B", "only these tasks"),
+    Option("split", "NAME", "only this split, such as MBPP's test"),
     Option("shuffle", "SEED", "shuffle the tasks, before --limit"),
 ]
+PACE = [Option("concurrency", "N", "episodes in flight (default: 16)")]
 OUTPUT = [
     Option("out", "DIR", "the run folder"),
     Option("log_format", "FORMAT", "text (default) or json"),
     Option("log_level", "LEVEL", "debug, info, warning or error (default: warning; json: info)"),
 ]
 
-GROUPS = {"output": OUTPUT, "model": MODEL, "loop": LOOP, "sandbox": SANDBOX, "tasks": SELECTION}
+GROUPS = {
+    "output": OUTPUT,
+    "model": MODEL,
+    "loop": LOOP,
+    "pace": PACE,
+    "sandbox": SANDBOX,
+    "tasks": SELECTION,
+}
 ALL = [option for group in GROUPS.values() for option in group]

@@ -27,6 +27,7 @@ class Result(Record):
     kind: str
     status: Literal["solved", "failed", "error"]
     reason: str | None
+    parts: dict[str, bool] | None = None
     answer: str | None
     handed_in: int | None
     """The trial, counted from 1, whose attempt is the answer."""
@@ -70,6 +71,7 @@ def result_of(ended: Ended, entry: Entry, kind: str) -> Result:
         kind=kind,
         status="error" if grade is None else "solved" if grade.correct else "failed",
         reason=grade.reason if grade else None,
+        parts=(grade.parts or None) if grade else None,
         answer=best.attempt.answer if best else None,
         handed_in=best_so_far[-1] if best else None,
         best_so_far=best_so_far,

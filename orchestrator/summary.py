@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from fractions import Fraction
 from math import comb
 from typing import Any
 
@@ -20,15 +21,16 @@ def pass_at_k(samples: int, right: int, k: int) -> float:
 class Tally:
     """Takes results one at a time, and keeps none."""
 
-    def __init__(self, tasks: int, samples: int, trials: int) -> None:
-        self.total = tasks * samples
+    def __init__(self, samples: dict[str, int], trials: int) -> None:
+        """`samples` says how many episodes each task has."""
+        self.total = sum(samples.values())
         self.statuses = Counter[str]()
         self.usage = Usage()
         self.first_error: str | None = None
-        self._tasks = tasks
         self._samples = samples
         self._right_by_task = Counter[str]()
-        self._right_by_trial = [0] * trials
+        self._right_by_trial = [Fraction()] * trials
+        self._right_by_part: dict[str, Fraction] = {}
         self._false_positives = 0
         self._without_tests = 0
         self._empty_reflections = 0
@@ -53,13 +55,18 @@ class Tally:
         else:
             self._reasons[result.reason or "wrong"] += 1
             self._false_positives += result.trials[result.handed_in - 1].passed
+        # Every task weighs the same, however many samples it has.
+        weight = Fraction(1, self._samples[result.id] * len(self._samples))
         for trial in range(len(self._right_by_trial)):
-            self._right_by_trial[trial] += result.right_by_trial(trial + 1)
+            self._right_by_trial[trial] += weight * result.right_by_trial(trial + 1)
+        for part, right in (result.parts or {}).items():
+            self._right_by_part[part] = self._right_by_part.get(part, 0) + weight * right
 
     def summary(self, usage: Usage) -> dict[str, Any]:
         """`usage` also covers the calls of episodes that have not ended."""
-        ks = {*range(1, 11), *_LARGER_KS, self._samples}
-        by_trial = [right / self.total for right in self._right_by_trial]
+        fewest = min(self._samples.values())
+        ks = {*range(1, 11), *_LARGER_KS, fewest}
+        by_trial = list(map(float, self._right_by_trial))
         return {
             "format": FORMAT,
             "complete": not self.pending,
@@ -67,8 +74,9 @@ class Tally:
             **{status: self.statuses[status] for status in ("solved", "failed", "error")},
             "pending": self.pending,
             "first_try": by_trial[0],
-            "pass_at_k": {str(k): self._pass_at(k) for k in sorted(ks) if k <= self._samples},
+            "pass_at_k": {str(k): self._pass_at(k) for k in sorted(ks) if k <= fewest},
             "solved_by_trial": by_trial,
+            "parts": {part: float(share) for part, share in self._right_by_part.items()} or None,
             "false_positives": self._false_positives,
             "reasons": dict(self._reasons.most_common()),
             "steered_by": _one_name(steered for steered, _ in self._signals),
@@ -78,9 +86,11 @@ class Tally:
         }
 
     def _pass_at(self, k: int) -> float:
-        tasks_by_right = Counter(self._right_by_task.values()).items()
-        chances = (tasks * pass_at_k(self._samples, right, k) for right, tasks in tasks_by_right)
-        return round(sum(chances) / self._tasks, 12)
+        alike = Counter((self._samples[each], right) for each, right in self._right_by_task.items())
+        chances = (
+            tasks * pass_at_k(samples, right, k) for (samples, right), tasks in alike.items()
+        )
+        return round(sum(chances) / len(self._samples), 12)
 
     def _notes(self) -> list[str]:
         notes = [
@@ -106,12 +116,16 @@ def describe(summary: dict[str, Any]) -> str:
     total, usage = summary["total"], Usage(**summary["usage"])
     rest = [f"{summary[each]:,} {each}" for each in ("failed", "error", "pending") if summary[each]]
     solved = f"Solved {summary['solved']:,} of {total:,} ({summary['solved'] / total:.1%})"
-    lines = [", ".join([solved, *rest]), f"First try: {summary['first_try']:.1%}"]
+    lines = [", ".join([solved, *rest])]
     if len(summary["solved_by_trial"]) > 1:
         curve = ", ".join(f"{share:.1%}" for share in summary["solved_by_trial"])
-        lines[-1] += f"; solved by trial: {curve}"
-    if len(summary["pass_at_k"]) > 1:
+        lines.append(f"First try: {summary['first_try']:.1%}; solved by trial: {curve}")
+    if len(summary["pass_at_k"]) > 1 or len(summary["solved_by_trial"]) == 1:
         lines.append(", ".join(f"pass@{k} {each:.1%}" for k, each in summary["pass_at_k"].items()))
+    if summary["parts"]:
+        lines.append(
+            ", ".join(f"{part} tests {each:.1%}" for part, each in summary["parts"].items())
+        )
     if summary["false_positives"]:
         lines.append(f"Passed the visible tests but not the grade: {summary['false_positives']:,}")
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"

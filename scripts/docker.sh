@@ -1,6 +1,6 @@
 # A Docker engine and a sandbox image for tests and benchmarks. Needs no image registry.
 
-IMAGE_PACKAGES=python3,nodejs,rustc
+IMAGE_PACKAGES="python3 nodejs rustc"
 
 engine_answers() { python -c 'import docker; docker.from_env(timeout=5).ping()' 2>/dev/null; }
 
@@ -56,7 +56,12 @@ build_root_archive() {
     need_packages debootstrap:debootstrap
     say "Building a sandbox image with $IMAGE_PACKAGES from Debian's packages, into $2"
     root=$(mktemp -d /var/tmp/mulligan-image.XXXXXX)
-    as_root debootstrap --variant=minbase --include="$IMAGE_PACKAGES" "$1" "$root/fs" >/dev/null
+    # By apt and not --include, since debootstrap cannot order Node's dependencies.
+    {
+        as_root debootstrap --variant=minbase "$1" "$root/fs" &&
+            as_root chroot "$root/fs" env DEBIAN_FRONTEND=noninteractive \
+                apt-get install -y --no-install-recommends $IMAGE_PACKAGES
+    } >"$root/log" 2>&1 || { tail "$root/log" >&2; die "the image could not be built"; }
     mkdir -p "$CACHE"
     as_root tar -C "$root/fs" --exclude='./var/cache/apt/*' -c . >"$2.part"
     mv "$2.part" "$2"

@@ -11,6 +11,8 @@ from celery import Celery
 from mulligan.workers.records import Pool, Stage
 from mulligan.workers.routes import Route
 
+_MOST_IN_A_ROW = 20
+
 
 def queue_name(pool: Pool) -> str:
     return f"mulligan.{pool}"
@@ -60,7 +62,15 @@ class Consumer:
 
     def _task(self, route: Route) -> Callable[[], None]:
         def run_stage() -> None:
-            for ready in self._serve(route):
-                self.nudge(ready)
+            for left in reversed(range(_MOST_IN_A_ROW)):
+                ready = self._serve(route)
+                # More of the same is cheaper to do here than to send ourselves a message about.
+                again = left and route in ready
+                if again:
+                    ready.remove(route)
+                for each in ready:
+                    self.nudge(each)
+                if not again:
+                    return
 
         return run_stage

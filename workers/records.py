@@ -16,7 +16,7 @@ class Record(BaseModel):
 
 class Attempt(Record):
     answer: str
-    defect: Literal["no_code", "truncated"] | None = None
+    defect: Literal["no_code", "truncated", "no_answer"] | None = None
     """Set if the reply cannot count as an answer, whatever it holds."""
 
 
@@ -36,6 +36,8 @@ class Grade(Record):
 
     correct: bool
     reason: str | None = None
+    parts: dict[str, bool] = {}
+    """For sets of tests that are reported apart: whether each, and those before it, passed."""
 
 
 class Trial(Record):

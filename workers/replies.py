@@ -1,9 +1,12 @@
 """Reads model text as models really write it."""
 
+import contextlib
 import json
 import re
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 _END_OF_THINKING = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 _UNFINISHED_THINKING = re.compile(r"\s*(?:<think(?:ing)?>|\[THINK\])")
@@ -75,15 +78,18 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
+def json_objects(text: str) -> Iterator[dict[str, Any]]:
+    """Every JSON object in the text, wherever it stands."""
+    decoder = json.JSONDecoder(strict=False)
+    for start in re.finditer(r'\{\s*"', text):
+        with contextlib.suppress(ValueError, RecursionError):
+            yield decoder.raw_decode(text, start.start())[0]
+
+
 def reflection(reply: str) -> str:
     """The root cause and suggestion, if the reply has them as JSON; else its prose as it is."""
     text = final_text(reply).strip()
-    decoder = json.JSONDecoder(strict=False)
-    for start in re.finditer(r'\{\s*"', text):
-        try:
-            fields, _ = decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError):
-            continue
+    for fields in json_objects(text):
         named = {name.lower().replace(" ", "_"): value for name, value in fields.items()}
         parts = [
             f"{label}: {value.strip() if isinstance(value, str) else json.dumps(value)}"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
@@ -97,11 +98,14 @@ class Settings(ModelSettings):
     )
     sandbox_image: Name | None = None
     sandbox_python: Name | None = None
+    sandbox_runtime: Name | None = None
+    sandbox_reuse: Count = 1
 
     limit: Count | None = None
     ids: Annotated[
         Annotated[list[str], Field(min_length=1)] | None, BeforeValidator(_comma_list)
     ] = None
+    split: Name | None = None
     shuffle: int | None = None
 
     @model_validator(mode="after")
@@ -110,6 +114,8 @@ class Settings(ModelSettings):
             raise ValueError("--sandbox-python is for bubblewrap; Docker takes --sandbox-image")
         if self.sandbox == "bubblewrap" and self.sandbox_image:
             raise ValueError("--sandbox-image is for Docker; bubblewrap takes --sandbox-python")
+        if self.sandbox_runtime and (self.sandbox == "bubblewrap" or self.sandbox_python):
+            raise ValueError("--sandbox-runtime is for Docker")
         return self
 
     @property
@@ -123,11 +129,14 @@ class Settings(ModelSettings):
             general["price"] = None  # the general price is another model's
         return ModelSettings.model_construct(**(general | own))
 
-    def sandbox_options(self, owner: str | None = None) -> SandboxOptions:
+    def sandbox_options(self, languages: Iterable[str], owner: str | None = None) -> SandboxOptions:
         return SandboxOptions(
             backend=self.sandbox,
             limits=Limits(cpu_seconds=self.timeout, memory=self.sandbox_memory),
             image=self.sandbox_image,
             python=self.sandbox_python,
+            runtime=self.sandbox_runtime,
+            reuse=self.sandbox_reuse,
+            languages=tuple(languages),
             owner=owner,
         )

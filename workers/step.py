@@ -117,7 +117,8 @@ class ServedRun:
         try:
             with self._lock:
                 if self._sandbox is None:
-                    self._sandbox = Sandbox(self._settings.sandbox_options(self.ledger.run))
+                    options = self._settings.sandbox_options([job.language], self.ledger.run)
+                    self._sandbox = Sandbox(options)
             return self._sandbox.evaluate(job)
         except SandboxError as error:
             raise RetryError("sandbox", " ".join(str(error).split())) from error

@@ -1,4 +1,4 @@
-"""Reads JSON Lines as people save it: gzipped or not, in UTF-8 or UTF-16, with any line ending."""
+"""Reads JSON Lines, or a JSON list, as people save it: in any usual encoding, gzipped or not."""
 
 import codecs
 import gzip
@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 LONGEST_LINE = 32 << 20  # characters
+LONGEST_LIST = 256 << 20
 DEEPEST_NESTING = 100
 
+_NEXT_ITEM = re.compile(r"[^\s,]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -29,7 +31,7 @@ class Row:
 
 
 def read_rows(file: io.BufferedReader) -> Iterator[Row | Fault]:
-    number = 0
+    number, rows_seen = 0, False
     try:
         text = _decoded(file)
         while line := text.readline(LONGEST_LINE + 1):
@@ -41,9 +43,10 @@ def read_rows(file: io.BufferedReader) -> Iterator[Row | Fault]:
                 return
             # A byte-order mark turns up in mid-file when saved files are joined.
             if line := line.lstrip("\ufeff").strip():
-                if number == 1 and line.startswith("[") and not line.startswith('["'):
-                    yield Fault(1, "this is a JSON list; expected one JSON object on each line")
+                if line.startswith("[") and not rows_seen:
+                    yield from _list_items(number, f"{line}\n{text.read(LONGEST_LIST + 1)}")
                     return
+                rows_seen = True
                 yield _parse(number, line)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         yield Fault(number + 1, f"the gzip data is damaged or cut short ({error})")
@@ -57,6 +60,30 @@ def _decoded(file: io.BufferedReader) -> io.TextIOWrapper:
     return io.TextIOWrapper(data, "utf-16" if wide else "utf-8", errors="surrogateescape")
 
 
+def _list_items(first_line: int, text: str) -> Iterator[Row | Fault]:
+    """The items of a file that is one JSON list, each with the line on which it starts."""
+    if len(text) > LONGEST_LIST:
+        yield Fault(first_line, f"a JSON list may be {LONGEST_LIST >> 20} MiB; use JSON Lines")
+        return
+    line, counted, at = first_line, 0, 1
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        yield _syntax_fault(first_line + error.lineno - 1, error)
+        return
+    except (RecursionError, ValueError) as error:
+        yield Fault(first_line, f"the list cannot be read: {error}")
+        return
+    while (item := _NEXT_ITEM.search(text, at)) and item[0] != "]":
+        line, counted = line + text.count("\n", counted, item.start()), item.start()
+        _, at = json.JSONDecoder().raw_decode(text, item.start())
+        yield _parse(line, text[item.start() : at])
+
+
+def _syntax_fault(line: int, error: json.JSONDecodeError) -> Fault:
+    return Fault(line, f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
+
+
 def _parse(number: int, line: str) -> Row | Fault:
     if _SURROGATE.search(line):  # bytes that are not UTF-8: an editor on Windows wrote them
         try:
@@ -67,9 +94,7 @@ def _parse(number: int, line: str) -> Row | Fault:
         fields = json.loads(line, object_pairs_hook=_without_repeats)
         _check_contents(fields)
     except json.JSONDecodeError as error:
-        return Fault(
-            number, f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
-        )
+        return _syntax_fault(number, error)
     except RecursionError:
         return Fault(number, f"nested more than {DEEPEST_NESTING} levels deep")
     except ValueError as error:

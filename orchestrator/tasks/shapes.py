@@ -1,30 +1,90 @@
 """Rewrites a published benchmark's row in our own shape."""
 
+import ast
 from typing import Any
 
+from mulligan.orchestrator.tasks import evalplus
+from mulligan.workers.kinds.code import syntax
 from mulligan.workers.kinds.protocol import TaskError
 
+Fields = dict[str, Any]
 
-def own_shape(row: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+_MBPP_SPLITS = ((10, "prompt"), (510, "test"), (600, "validation"), (974, "train"))
+
+
+def own_shape(row: Fields) -> tuple[str, Fields]:
     """The task's id, and its other fields."""
     fields = dict(row)
-    task_id = _task_id(fields.pop("id") if "id" in fields else fields.pop("task_id", None))
+    # MultiPL-E's `tests` is its grading program, where ours are visible: never confuse the two.
+    multipl_e = "stop_tokens" in fields or (
+        "name" in fields and "id" not in fields and isinstance(fields.get("tests"), str)
+    )
+    named = multipl_e or "test" in fields
+    task_id = take_id(fields, ("id", "task_id", "name") if named else ("id", "task_id"))
+    if isinstance(fields.get("canonical_solution"), str) and isinstance(fields.get("prompt"), str):
+        fields.setdefault("reference", fields["prompt"] + fields.pop("canonical_solution"))
     if "plus_input" in fields:
-        raise TaskError("EvalPlus files are not supported: `test` holds only their easy tests")
+        evalplus.rewrite(task_id, fields)
+    elif "test_list" in fields:
+        _rewrite_mbpp(task_id, fields)
+    elif multipl_e:
+        _rewrite_multipl_e(fields)
     if "test" in fields:
         if fields.get("hidden_tests"):
             raise TaskError("`test` and `hidden_tests` are two names for one thing: keep one")
         fields["hidden_tests"] = fields.pop("test")
-    if isinstance(fields.get("canonical_solution"), str) and isinstance(fields.get("prompt"), str):
-        fields.setdefault("reference", fields["prompt"] + fields.pop("canonical_solution"))
     return task_id, fields
 
 
-def _task_id(value: object) -> str:
+def take_id(fields: Fields, names: tuple[str, ...]) -> str:
+    value = fields.pop(next((name for name in names if name in fields), ""), None)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if value is None or not str(value).strip():
-        raise TaskError("the field `id` is missing or empty")
+        raise TaskError(f"the field `{names[0]}` is missing or empty")
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise TaskError("`id` must be text or a number")
+        raise TaskError(f"`{names[0]}` must be text or a number")
     return str(value).strip()
+
+
+def _rewrite_multipl_e(fields: Fields) -> None:
+    test = fields.pop("tests" if "tests" in fields else "test", None)
+    if not isinstance(test, str):
+        raise TaskError("a MultiPL-E task needs its `tests`, as text")
+    fields["test"] = test.lstrip().removeprefix("}")  # in Rust it closes the prompt's function
+    if fields.get("language") == "py":
+        fields["imports"] = "from typing import *"
+    for name in ("stop_tokens", "doctests", "original", "prompt_terminology"):
+        fields.pop(name, None)
+
+
+def _rewrite_mbpp(task_id: str, fields: Fields) -> None:
+    asserts, imports = fields.pop("test_list"), fields.pop("test_imports", None) or []
+    setup, reference = fields.pop("test_setup_code", None) or "", fields.pop("code", None) or ""
+    lists = isinstance(asserts, list) and asserts and isinstance(imports, list)
+    if not lists or not all(
+        isinstance(each, str) for each in (*asserts, *imports, setup, reference)
+    ):
+        raise TaskError("an MBPP task needs `test_list`, a list of asserts, and its code as text")
+    tests = [f"{setup}\n{each}" for each in asserts]
+    fields.pop("challenge_test_list", None)
+    fields.update(
+        tests=tests[:1], hidden_tests=tests, reference=reference, imports="\n".join(imports)
+    )
+    fields.setdefault("prompt", fields.pop("text", None))
+    fields.setdefault("entry_point", _function_under_test(asserts[0], reference))
+    if task_id.isdecimal():
+        splits = (name for last, name in _MBPP_SPLITS if int(task_id) <= last)
+        fields.setdefault("split", next(splits, None))
+
+
+def _function_under_test(test: str, reference: str) -> str | None:
+    """The outermost call of one of the reference's functions: `f` in `set(f(Pair(1, 2)))`."""
+    tree, known = syntax.try_parse(test), syntax.try_parse(reference)
+    if not tree or not known:
+        return None
+    functions = {each.name for each in known.body if isinstance(each, syntax.Function)}
+    callees = (
+        getattr(node.func, "id", "") for node in ast.walk(tree) if isinstance(node, ast.Call)
+    )
+    return next((name for name in callees if name in functions), None)

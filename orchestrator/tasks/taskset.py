@@ -2,26 +2,22 @@
 
 import difflib
 import hashlib
-import io
 import json
 import random
-import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.tasks.jsonl import Fault, Row, read_rows
+from mulligan.orchestrator.tasks.files import read_file
+from mulligan.orchestrator.tasks.jsonl import Row
 from mulligan.orchestrator.tasks.shapes import own_shape
-from mulligan.orchestrator.terminal import count, some_of
+from mulligan.orchestrator.terminal import some_of
 from mulligan.workers.kinds import KINDS
 from mulligan.workers.kinds.protocol import TaskError
 from mulligan.workers.records import Record
 from mulligan.workers.settings import Settings
-
-_FAULTS_SHOWN = 20
-_MOST_FAULTS = 1000
 
 
 @dataclass(frozen=True)
@@ -43,15 +39,13 @@ class TaskSet:
         self.digests: dict[str, str] = {}
         """Of each task as read, so that saving the file another way changes none."""
         self.extra_fields: dict[str, int] = {}
+        self.languages: dict[str, str] = {}
+        self._splits: dict[str, str] = {}
         self._offsets: dict[str, int] = {}
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
-        try:
-            with _seekable(path) as file:
-                self.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-                file.seek(0)
-                self._load(file)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from error
+        self.sha256 = read_file(path, self._add)
+        if not self.lines:
+            raise InputError(f"{path}: the file holds no task")
 
     def __enter__(self) -> Self:
         return self
@@ -69,9 +63,14 @@ class TaskSet:
 
     def select(self, settings: Settings) -> list[str]:
         ids = list(self.lines)
+        if settings.split:
+            ids = [each for each in ids if self._splits.get(each) == settings.split]
+            if not ids:
+                known = some_of(sorted(set(self._splits.values()))) or "none"
+                raise InputError(f"--split: {self.path} has no {settings.split!r}; it has {known}")
         if settings.ids:
             wanted = set(settings.ids)
-            if unknown := sorted(wanted - self.lines.keys()):
+            if unknown := sorted(wanted.difference(ids)):
                 raise InputError(
                     f"--ids: {self.path} has no task {some_of(unknown)} (it has {some_of(ids, 3)})"
                 )
@@ -90,26 +89,6 @@ class TaskSet:
             if (close := difflib.get_close_matches(name.lower(), self.kind.fields, 1, 0.8))
         ]
 
-    def _load(self, file: io.BufferedReader) -> None:
-        faults: list[Fault] = []
-        for row in read_rows(file):
-            try:
-                if isinstance(row, Fault):
-                    faults.append(row)
-                else:
-                    self._add(row)
-            except TaskError as error:
-                faults.append(Fault(row.line, str(error)))
-            if len(faults) >= _MOST_FAULTS:
-                break
-        if faults:
-            lines = [f"{self.path}:{fault.line}: {fault.cause}" for fault in faults[:_FAULTS_SHOWN]]
-            if unshown := len(faults) - len(lines):
-                lines.append(f"and at least {count(unshown, 'more fault')}")
-            raise InputError("\n".join(lines))
-        if not self.lines:
-            raise InputError(f"{self.path}: the file holds no task")
-
     def _add(self, row: Row) -> None:
         task_id, fields = own_shape(row.fields)
         first = self.lines.setdefault(task_id, row.line)
@@ -123,20 +102,11 @@ class TaskSet:
             self.extra_fields.setdefault(name, row.line)
         # NaN is not JSON, and one would make a line of the results unreadable to other tools.
         extra = json.loads(json.dumps(extra), parse_constant=lambda _: None)
+        self.languages[task_id] = task.language
+        if fields.get("split") is not None:
+            self._splits[task_id] = str(fields["split"])
         self._offsets[task_id] = self._spool.tell()
         self._spool.write(json.dumps([task.model_dump(), key.model_dump(), extra]).encode() + b"\n")
         as_written = {name: value for name, value in fields.items() if value not in (None, [])}
         written = json.dumps(as_written, sort_keys=True).encode()
         self.digests[task_id] = hashlib.sha256(written).hexdigest()[:16]
-
-
-def _seekable(path: Path) -> Any:
-    """The file, or a copy of it if it is a pipe."""
-    file = path.open("rb")
-    if file.seekable():
-        return file
-    with file:
-        copy = tempfile.TemporaryFile()  # noqa: SIM115
-        shutil.copyfileobj(file, copy)
-        copy.seek(0)
-        return copy

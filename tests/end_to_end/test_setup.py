@@ -96,7 +96,7 @@ def test_doctor_finds_this_machine_ready(project):
     lines = project.mulligan("doctor").stdout.splitlines()
 
     working = {line.split()[1] for line in lines if line.startswith("ok")}
-    assert working == {"mulligan", "redis", "docker", "bubblewrap"}
+    assert working == {"mulligan", "redis", "docker", "bubblewrap", "javascript", "rust"}
 
 
 def test_help_imports_nothing_heavy(project):

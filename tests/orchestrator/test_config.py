@@ -1,16 +1,20 @@
 import pytest
 
-from mulligan.orchestrator import config
+from mulligan.orchestrator import config, options
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.resume import setting_differences
 from mulligan.workers.settings import Settings
+
+UNSET = dict.fromkeys(option.name for option in options.ALL)
 
 
 @pytest.fixture
 def load(tmp_path):
     def load(toml="", environment=None, **flags):
         (tmp_path / "c.toml").write_text(toml)
-        return config.load({"config": tmp_path / "c.toml", **flags}, environment or {}).settings
+        return config.load(
+            {**UNSET, "config": tmp_path / "c.toml", **flags}, environment or {}
+        ).settings
 
     return load
 

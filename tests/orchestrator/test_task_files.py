@@ -84,6 +84,16 @@ def test_a_fault_is_named_with_its_line(load, change, cause):
         load([adder(1), MEDIAN | change])
 
 
+@given(st.sampled_from([None, 0, 2]), st.sampled_from(["\n", "\r\n"]))
+def test_a_json_list_holds_the_same_tasks_as_its_lines(load, indent, ending):
+    assert load(json.dumps(ROWS, indent=indent).replace("\n", ending).encode()) == load(ROWS)
+
+
+def test_a_fault_in_a_json_list_is_named_with_its_line(load):
+    with pytest.raises(InputError, match=":4: the field `prompt`"):
+        load(b'\n[\n{"id": 1, "prompt": "def f(): pass"},\n{"id":\n 2}]')
+
+
 def test_all_faults_are_listed_at_once(load):
     with pytest.raises(InputError, match=r"(?s):1: .*JSON.*:3: .*twice.*:4: .*object"):
         load(b'{"id": 1,}\n\n{"id": 1, "id": 2}\n7')

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mulligan.workers.records import Message
 
 
-def _fenced(code: str, language: str = "python") -> str:
+def _fenced(code: str, language: str) -> str:
     longest = max(map(len, re.findall(r"`{3,}", code)), default=2)
     fence = "`" * (longest + 1)
     body = code.strip("\n").rstrip()

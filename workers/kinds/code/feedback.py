@@ -1,10 +1,12 @@
 """Turns a sandbox's report into a verdict that a model can act on."""
 
-from mulligan.sandbox.types import Report, Verdict
+from mulligan.sandbox.types import IOTest, Report, Verdict
+from mulligan.workers.kinds.code.task import Test
 from mulligan.workers.records import Evaluation
 
 _FAILURES_SHOWN = 4
 _LONGEST_TEST = 400
+_BROKEN_TEST = "the test does not compile"
 
 DEFECTS = {
     "no_code": "The reply held no code. Give the whole solution in one fenced code block.",
@@ -12,7 +14,7 @@ DEFECTS = {
 }
 
 
-def from_report(report: Report, tests: tuple[str, ...]) -> Evaluation:
+def from_report(report: Report, tests: tuple[Test, ...]) -> Evaluation:
     if report.passed:
         return Evaluation(passed=True, score=1.0)
     return Evaluation(
@@ -23,8 +25,9 @@ def from_report(report: Report, tests: tuple[str, ...]) -> Evaluation:
     )
 
 
-def _describe(report: Report, tests: tuple[str, ...]) -> str:
-    if not report.loaded:
+def _describe(report: Report, tests: tuple[Test, ...]) -> str:
+    same_build_error = report.verdict is Verdict.COMPILE and len(set(report.outcomes)) == 1
+    if not report.loaded or same_build_error:
         return f"No test could run: {report.outcomes[0].detail}"
     failures = [
         f"Failed: {_brief(test)}\n  {outcome.detail}"
@@ -39,5 +42,18 @@ def _describe(report: Report, tests: tuple[str, ...]) -> str:
     return "\n".join(lines)
 
 
-def _brief(test: str) -> str:
+def without_broken_tests(
+    report: Report, tests: tuple[Test, ...]
+) -> tuple[Report, tuple[Test, ...]]:
+    """Leave out the tests that do not compile, if others do: they say nothing of the answer."""
+    broken = {at for at, each in enumerate(report.outcomes) if each.detail.startswith(_BROKEN_TEST)}
+    if len(broken) == len(tests):
+        return report, tests
+    outcomes = tuple(each for at, each in enumerate(report.outcomes) if at not in broken)
+    kept = tuple(each for at, each in enumerate(tests) if at not in broken)
+    return Report(outcomes, len(kept), report.loaded), kept
+
+
+def _brief(test: Test) -> str:
+    test = f"input {test.input!r}" if isinstance(test, IOTest) else test
     return test if len(test) <= _LONGEST_TEST else f"{test[:_LONGEST_TEST]} ..."

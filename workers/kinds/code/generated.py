@@ -2,13 +2,15 @@
 
 import ast
 import builtins
+import json
 import re
 import sys
 from collections.abc import Iterator
 
+from mulligan.sandbox.types import IOTest
 from mulligan.workers import replies
-from mulligan.workers.kinds.code import syntax
-from mulligan.workers.kinds.code.task import CodeTask
+from mulligan.workers.kinds.code import braces, syntax
+from mulligan.workers.kinds.code.task import CodeTask, Test
 from mulligan.workers.records import Reply
 
 MOST_TESTS = 6
@@ -35,16 +37,34 @@ def usable_tests(reply: Reply, task: CodeTask) -> tuple[str, ...]:
     text = replies.final_text(reply.text)
     if reply.truncated:  # its last line may parse and still be wrong: `== 1` for `== 12`
         text = text.rpartition("\n")[0]
+    if not task.entry_point:
+        tests = _input_output_pairs(text)
+    elif task.language == "python":
+        tests = _python_tests(text, task)
+    else:
+        tests = (each for each in braces.asserts(text) if f"{task.entry_point}(" in each)
+    return tuple(dict.fromkeys(tests))[:MOST_TESTS]
+
+
+def as_tests(stored: tuple[str, ...], task: CodeTask) -> tuple[Test, ...]:
+    return stored if task.entry_point else tuple(IOTest(**json.loads(each)) for each in stored)
+
+
+def _input_output_pairs(text: str) -> Iterator[str]:
+    for fields in replies.json_objects(text):
+        if all(isinstance(fields.get(name), str) for name in ("input", "output")):
+            yield json.dumps({name: fields[name] for name in ("input", "output")})
+
+
+def _python_tests(text: str, task: CodeTask) -> Iterator[str]:
     prelude = syntax.parse(task.prelude).body
     known = {task.entry_point, *dir(builtins)}.union(*map(syntax.names_defined, prelude))
-    tests: dict[str, None] = {}
     for source, statement in _asserts(text):
         names = syntax.free_names(statement)
         modules = (names - known) & (sys.stdlib_module_names - _NOT_MEANT_AS_MODULES)
-        complete = "*" in known or names <= known | modules
+        complete = ("*" in known and "typing" not in task.prelude) or names <= known | modules
         if complete and _depends_on(statement.test, task.entry_point):
-            tests["".join(f"import {module}; " for module in sorted(modules)) + source] = None
-    return tuple(tests)[:MOST_TESTS]
+            yield "".join(f"import {module}; " for module in sorted(modules)) + source
 
 
 def _depends_on(condition: ast.expr, entry_point: str) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mulligan.sandbox.types import Job
+from mulligan.sandbox.languages import LANGUAGES
 from mulligan.workers import prompts
 from mulligan.workers.kinds.code import extract, feedback, generated
-from mulligan.workers.kinds.code.task import FIELDS, CodeKey, CodeTask, read
+from mulligan.workers.kinds.code.task import FIELDS, CodeKey, CodeTask, Test, read
 from mulligan.workers.kinds.protocol import Signals, Tools
 from mulligan.workers.loop import Memory
 from mulligan.workers.records import (
@@ -23,6 +23,7 @@ from mulligan.workers.settings import Settings
 
 HIDDEN, GIVEN, GENERATED, NOTHING = "hidden_tests", "given_tests", "generated_tests", "nothing"
 _EXAMPLE_CHARACTERS = 2000
+_IO_EXAMPLE = "Input:\n{}\nOutput:\n{}\n"
 
 
 class CodeKind:
@@ -51,14 +52,14 @@ class CodeKind:
         return "model"
 
     def write_tests(self, task: CodeTask, tools: Tools) -> tuple[str, ...]:
-        prompt = prompts.render("code_tests", task=task, count=generated.MOST_TESTS)
+        prompt = _prompt(
+            "code_tests" if task.entry_point else "code_io_tests", task, count=generated.MOST_TESTS
+        )
         return generated.usable_tests(tools.ask("tests", prompt), task)
 
     def act(self, task: CodeTask, memory: Memory, settings: Settings, tools: Tools) -> Attempt:
         examples = [] if settings.tests == "generated" else _examples(task.tests)
-        reply = tools.ask(
-            "actor", prompts.render("code_act", task=task, examples=examples, memory=memory)
-        )
+        reply = tools.ask("actor", _prompt("code_act", task, examples=examples, memory=memory))
         code = extract.answer(reply.text, task)
         defect = "truncated" if reply.truncated else None if code else "no_code"
         return Attempt.model_validate({"answer": code, "defect": defect})
@@ -68,7 +69,8 @@ class CodeKind:
         if attempt.defect:
             advice = feedback.DEFECTS[attempt.defect]
             return Evaluation(passed=False, score=0.0, feedback=advice, reason=attempt.defect)
-        tests = task.tests if episode.steered_by == GIVEN else episode.tests
+        given = episode.steered_by == GIVEN
+        tests = task.tests if given else generated.as_tests(episode.tests or (), task)
         if not tests:
             wrote_none = episode.steered_by == GENERATED
             cause = "the model wrote no usable test" if wrote_none else "there is no visible test"
@@ -79,37 +81,46 @@ class CodeKind:
                 reason="no_tests",
                 checked=False,
             )
-        return feedback.from_report(tools.run(_job(task, attempt, tests, explain=True)), tests)
+        report = tools.run(task.job(attempt.answer, tests, explain=True))
+        if not given:
+            report, tests = feedback.without_broken_tests(report, tests)
+        return feedback.from_report(report, tests)
 
     def reflection_prompt(self, task: CodeTask, memory: Memory) -> list[Message]:
-        return prompts.render("code_reflect", task=task, memory=memory)
+        return _prompt("code_reflect", task, memory=memory)
 
     def grade(
         self, task: CodeTask, key: CodeKey, episode: Episode, trial: Trial, tools: Tools
     ) -> Grade:
         if trial.attempt.defect:
-            return Grade(correct=False, reason=trial.attempt.defect)
+            parts = dict.fromkeys(key.parts, False)
+            return Grade(correct=False, reason=trial.attempt.defect, parts=parts)
         if trial.evaluation and episode.graded_by == episode.steered_by:
             return Grade(correct=trial.evaluation.passed, reason=trial.evaluation.reason)
-        report = tools.run(_job(task, trial.attempt, key.hidden_tests or task.tests, explain=False))
-        return Grade(correct=report.passed, reason=None if report.passed else report.verdict.value)
+        tests = key.hidden_tests or task.tests
+        report = tools.run(
+            task.job(trial.attempt.answer, tests, explain=False, timed=not key.parts)
+        )
+        return Grade(
+            correct=report.passed,
+            reason=None if report.passed else report.verdict.value,
+            parts={name: at < report.passes for at, name in enumerate(key.parts)},
+        )
 
 
-def _job(task: CodeTask, attempt: Attempt, tests: tuple[str, ...], explain: bool) -> Job:
-    return Job(
-        code=attempt.answer,
-        tests=tests,
-        entry_point=task.entry_point,
-        prelude=task.prelude,
-        explain=explain,
-        same_process=task.same_process,
-    )
+def _prompt(name: str, task: CodeTask, **values: object) -> list[Message]:
+    return prompts.render(name, task=task, language=LANGUAGES[task.language], **values)
 
 
-def _examples(tests: tuple[str, ...]) -> list[str]:
+def _examples(tests: tuple[Test, ...]) -> list[str]:
     """The first tests that fit: a long suite would be paid for again in every prompt."""
     shown, room = [], _EXAMPLE_CHARACTERS
-    for test in tests:
+    for each in tests:
+        test = (
+            each
+            if isinstance(each, str)
+            else _IO_EXAMPLE.format(each.input.rstrip(), each.output.rstrip())
+        )
         if len(test) <= room:
             shown.append(test)
             room -= len(test)

@@ -1,60 +1,100 @@
 """Reads a row of a task file as a code task."""
 
-import ast
-import builtins
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from mulligan.workers.kinds.code import python_tests, syntax
+from mulligan.sandbox import languages
+from mulligan.sandbox.languages.base import Language
+from mulligan.sandbox.types import IOTest, Job
+from mulligan.workers.kinds.code import braces, python_prompt, python_tests, syntax
 from mulligan.workers.kinds.protocol import TaskError
 from mulligan.workers.records import Record
 
+Test = str | IOTest
+
+REFERENCE_PARTS = "_reference_parts"
+"""Set by a benchmark's reader: a name for each hidden test, which runs the reference itself."""
 FIELDS = frozenset(
-    {"prompt", "entry_point", "language", "tests", "hidden_tests", "reference", "same_process"}
+    [
+        *("prompt", "entry_point", "language", "imports", "tests", "hidden_tests", "reference"),
+        *("tolerance", "checker", "same_process", REFERENCE_PARTS),
+    ]
 )
 
 
 class CodeTask(Record):
     prompt: str
     entry_point: str
-    tests: tuple[str, ...] = ()
+    """Empty if the answer is a whole program, tested by its input and output."""
+    language: str = "python"
+    tests: tuple[Test, ...] = ()
     prelude: str = ""
-    """If the prompt is code: its imports and helpers."""
+    """The imports and helpers that an answer is given."""
     signature: str = ""
     """If the prompt is code: the entry point's unfinished definition."""
+    tolerance: float | None = None
+    checker: str | None = None
     same_process: bool = False
+
+    def job(self, code: str, tests: tuple[Test, ...], explain: bool, timed: bool = True) -> Job:
+        return Job(
+            code=code,
+            tests=tests,
+            entry_point=self.entry_point or None,
+            language=self.language,
+            prelude=self.prelude,
+            explain=explain,
+            same_process=self.same_process,
+            time_tests=timed,
+            tolerance=self.tolerance,
+            checker=self.checker,
+        )
 
 
 class CodeKey(Record):
-    hidden_tests: tuple[str, ...] = ()
+    hidden_tests: tuple[Test, ...] = ()
     reference: str | None = None
+    parts: tuple[str, ...] = ()
 
 
 def read(row: Mapping[str, Any]) -> tuple[CodeTask, CodeKey]:
-    language = _text(row, "language") or "python"
-    if language.lower() not in ("python", "py", "python3"):
-        raise TaskError(f"`language` is {language!r}; only python is supported")
+    name = _text(row, "language") or "python"
+    language = languages.find(name)
+    if language is None:
+        raise TaskError(f"`language` is {name!r}; it must be {' or '.join(languages.LANGUAGES)}")
     prompt = _text(row, "prompt")
     if prompt is None:
         raise TaskError("the field `prompt` is missing or empty")
     same_process = row.get("same_process") or False
     if not isinstance(same_process, bool):
         raise TaskError("`same_process` must be true or false")
-    tests = _test_sources(row, "tests")
-    entry_point = (_text(row, "entry_point") or _guess_entry_point(prompt, tests)).strip()
-    if not entry_point.isidentifier():
-        raise TaskError(f"`entry_point` must be a function's or class's name, not {entry_point!r}")
-    prelude, signature = _split_prompt(prompt, entry_point)
+    tests, hidden = _tests(row, "tests"), _tests(row, "hidden_tests")
+    styles = {isinstance(test, IOTest) for test in (*tests, *hidden)}
+    if len(styles) > 1:
+        raise TaskError("its tests must all be source code, or all have an `input` and an `output`")
+    entry_point = prelude = signature = ""
+    if styles != {True}:
+        entry_point, prelude, signature = _function(row, prompt, language, tests)
+        tests = _runnable(tests, "tests", entry_point, language)
+        hidden = _runnable(hidden, "hidden_tests", entry_point, language)
     task = CodeTask(
         prompt=prompt,
         entry_point=entry_point,
-        tests=_runnable_tests(tests, "tests", entry_point),
-        prelude=prelude,
+        language=language.name,
+        tests=tuple(tests),
+        prelude=_with_imports(prelude, _text(row, "imports"), language),
         signature=signature,
+        tolerance=_tolerance(row, entry_point),
+        checker=_checker(row, entry_point),
         same_process=same_process,
     )
-    hidden = _runnable_tests(_test_sources(row, "hidden_tests"), "hidden_tests", entry_point)
-    return task, CodeKey(hidden_tests=hidden, reference=_text(row, "reference"))
+    key = CodeKey(
+        hidden_tests=tuple(hidden),
+        reference=_text(row, "reference"),
+        parts=tuple(map(str, row.get(REFERENCE_PARTS) or ())),
+    )
+    return task, key
 
 
 def _text(row: Mapping[str, Any], field: str) -> str | None:
@@ -64,69 +104,85 @@ def _text(row: Mapping[str, Any], field: str) -> str | None:
     return value.replace("\r\n", "\n") if value and value.strip() else None
 
 
-def _test_sources(row: Mapping[str, Any], field: str) -> list[str]:
+def _tests(row: Mapping[str, Any], field: str) -> list[Test]:
     value = row.get(field) or []
-    tests = [value] if isinstance(value, str) else value
-    if not isinstance(tests, list) or not all(isinstance(test, str) for test in tests):
-        raise TaskError(f"`{field}` must be a list of strings, each of them Python")
-    return [test.replace("\r\n", "\n").strip() for test in tests if test.strip()]
+    tests: list[Test] = []
+    for number, test in enumerate(value if isinstance(value, list) else [value], 1):
+        match test:
+            case str():
+                tests += [test.replace("\r\n", "\n").strip()] if test.strip() else []
+            case {"input": str() | int() | float(), "output": str() | int() | float()}:
+                tests.append(IOTest(str(test["input"]), str(test["output"])))
+            case _:
+                raise TaskError(
+                    f"test {number} of `{field}` must be source code, "
+                    "or an object with the texts `input` and `output`"
+                )
+    return tests
 
 
-def _parse_prompt(prompt: str) -> tuple[str, list[ast.stmt]]:
-    for source in (prompt, f"{prompt.rstrip()}\n    pass"):
-        if tree := syntax.try_parse(source):
-            return source, tree.body
-    return prompt, []
-
-
-def _guess_entry_point(prompt: str, tests: list[str]) -> str:
-    statements = _parse_prompt(prompt)[1]
-    defined = [each for each in statements if isinstance(each, syntax.Function | ast.ClassDef)]
-    if defined:
-        return ([each for each in defined if syntax.is_stub(each)] or defined)[-1].name
-    trees = [tree for test in tests if (tree := syntax.try_parse(test))]
-    nodes = [node for tree in trees for node in ast.walk(tree)]
-    called = {
-        node.func.id
-        for node in nodes
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-    }
-    own = [syntax.names_defined(node) for node in nodes if isinstance(node, ast.stmt)]
-    unknown = called.difference(dir(builtins), ["candidate"], *own)
-    if len(unknown) != 1:
+def _function(
+    row: Mapping[str, Any], prompt: str, language: Language, tests: list[Test]
+) -> tuple[str, str, str]:
+    """The entry point, the prelude and the signature."""
+    name = (_text(row, "entry_point") or "").strip()
+    if language.name == "python":
+        name = name or python_prompt.guess_entry_point(prompt, list(map(str, tests)))
+        prelude, signature = python_prompt.split(prompt, name)
+    else:
+        opened, prelude, signature = braces.split_prompt(prompt, language)
+        name = name or opened
+    if not name:
         raise TaskError("the field `entry_point` is missing: name the function to be written")
-    return unknown.pop()
+    if not name.isidentifier():
+        raise TaskError(f"`entry_point` must be a function's or class's name, not {name!r}")
+    return name, prelude, signature
 
 
-def _split_prompt(prompt: str, entry_point: str) -> tuple[str, str]:
-    source, statements = _parse_prompt(prompt)
-    entry = next((each for each in statements if entry_point in syntax.names_defined(each)), None)
-    if not isinstance(entry, syntax.Function | ast.ClassDef):
-        return "", ""
-    given = [
-        syntax.source_of(each, source)
-        for each in statements
-        if each is not entry
-        and not syntax.is_stub(each)
-        and (each.lineno < entry.lineno or _stands_without(each, entry_point))
-    ]
-    return "\n".join(given), syntax.source_of(entry, source)
-
-
-def _stands_without(statement: ast.stmt, entry_point: str) -> bool:
-    """A definition that can run before the entry point exists."""
-    defines = bool(syntax.names_defined(statement))
-    needs = not isinstance(statement, syntax.Function) and entry_point in syntax.names_used(
-        statement
-    )
-    return defines and not needs
-
-
-def _runnable_tests(tests: list[str], field: str, entry_point: str) -> tuple[str, ...]:
-    runnable = []
-    for number, test in enumerate(tests, 1):
+def _runnable(tests: list[Test], field: str, entry_point: str, language: Language) -> list[Test]:
+    runnable: list[Test] = []
+    for number, test in enumerate(map(str, tests), 1):
         try:
-            runnable.append(python_tests.runnable(test, entry_point))
+            if language.name == "python":
+                test = python_tests.runnable(test, entry_point)
+            elif not re.search(r"assert|throw|panic", test):
+                raise TaskError(f"checks nothing: it needs a line like `{language.assertion}`")
+            elif "#[test]" in test:
+                raise TaskError("uses #[test], which only cargo runs: call it from `fn main`")
         except TaskError as error:
             raise TaskError(f"test {number} of `{field}` {error}") from error
-    return tuple(runnable)
+        runnable.append(test)
+    return runnable
+
+
+def _with_imports(prelude: str, imports: str | None, language: Language) -> str:
+    if not imports:
+        return prelude
+    if language.name == "python" and not syntax.try_parse(imports):
+        raise TaskError("`imports` is not Python")
+    # Last if need be, since `from __future__` must come first.
+    return "\n".join([prelude, imports] if "__future__" in prelude else [imports, prelude]).strip()
+
+
+def _tolerance(row: Mapping[str, Any], entry_point: str) -> float | None:
+    value = row.get("tolerance")
+    if value is None:
+        return None
+    if entry_point:
+        raise TaskError("`tolerance` is only for tests with an `input` and an `output`")
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e300:
+        raise TaskError("`tolerance` must be a number, 0 or more")
+    return float(value)
+
+
+def _checker(row: Mapping[str, Any], entry_point: str) -> str | None:
+    source = _text(row, "checker")
+    if source is None:
+        return None
+    if entry_point:
+        raise TaskError("`checker` is only for tests with an `input` and an `output`")
+    tree = syntax.try_parse(source)
+    functions = [each for each in tree.body if isinstance(each, syntax.Function)] if tree else []
+    if not any(each.name == "check" and len(each.args.args) == 3 for each in functions):
+        raise TaskError("`checker` must be Python that defines check(input, expected, output)")
+    return source

@@ -1,0 +1,73 @@
+"""Grades answers that carry someone else's verdict, and lists every disagreement.
+
+    benchmarks/run recorded_answers TASKS SAMPLES... [--peer] [--busy] [options of `mulligan grade`]
+
+Each line of a samples file has `task_id`, `solution` and `recorded_pass`. The digest that is
+printed covers every verdict and its reason, so equal digests mean equal verdicts.
+"""
+
+import argparse
+import contextlib
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from common import Row, grade, human_eval, read_rows
+
+
+@contextlib.contextmanager
+def busy_cores(count: int) -> Iterator[None]:
+    hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+
+
+def peer_verdicts(tasks: Path, samples: list[Row]) -> dict[str, bool]:
+    """Each answer follows its prompt; MultiPL-E's prompts need `typing`'s names."""
+    problems = [
+        row | {"task_id": row["name"], "prompt": f"from typing import *\n{row['prompt']}"}
+        if "name" in row
+        else row
+        for row in read_rows(tasks)
+    ]
+    answers = [
+        {"task_id": each["task_id"], "completion": f"\n{each['solution']}"} for each in samples
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        results = human_eval(Path(folder), problems, answers, 15)
+    return {each["task_id"]: each["passed"] for each in results}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", type=Path)
+    parser.add_argument("samples", type=Path, nargs="+")
+    parser.add_argument("--peer", action="store_true", help="also grade with human-eval")
+    parser.add_argument("--busy", action="store_true", help="keep every core busy meanwhile")
+    arguments, flags = parser.parse_known_args()
+    for path in arguments.samples:
+        samples = read_rows(path)
+        with busy_cores(len(os.sched_getaffinity(0)) * arguments.busy):
+            reasons = {each["id"]: each["reason"] for each in grade(arguments.tasks, path, *flags)}
+        others = {"the record": {each["task_id"]: each["recorded_pass"] for each in samples}}
+        if arguments.peer:
+            others["human-eval"] = peer_verdicts(arguments.tasks, samples)
+        digest = hashlib.sha256(repr(sorted(reasons.items())).encode()).hexdigest()[:8]
+        passes = sum(reason is None for reason in reasons.values())
+        print(f"{path.name}: {passes} of {len(reasons)} pass; digest {digest}")
+        for judge, verdicts in others.items():
+            odd = [each for each, passed in verdicts.items() if passed != (reasons[each] is None)]
+            listed = ", ".join(f"{each} ({reasons[each] or 'pass'})" for each in odd) or "none"
+            print(f"  {judge}: {sum(verdicts.values())} pass; we differ on: {listed}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+"""Opens a sandbox for a task set, or tells the user how to get one."""
+
+import contextlib
+from collections.abc import Iterator
+from textwrap import indent
+
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.sandbox import Sandbox, SandboxError
+from mulligan.sandbox.backend import HOW_TO_GET_ONE, Notify
+from mulligan.workers.settings import Settings
+
+
+@contextlib.contextmanager
+def open_sandbox(tasks: TaskSet, settings: Settings, notify: Notify) -> Iterator[Sandbox]:
+    languages = sorted(set(tasks.languages.values()))
+    try:
+        with Sandbox(settings.sandbox_options(languages), notify) as sandbox:
+            yield sandbox
+    except SandboxError as error:
+        raise InputError(
+            f"no sandbox works for {' and '.join(languages)}, and code never runs without one.\n"
+            f"{indent(str(error), '  ')}\n{HOW_TO_GET_ONE}"
+        ) from error

@@ -1,0 +1,77 @@
+"""Ready-made answers, from a samples file or a run folder."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.folder import RunFolder
+from mulligan.orchestrator.tasks.files import read_file
+from mulligan.orchestrator.tasks.jsonl import Row
+from mulligan.orchestrator.tasks.shapes import take_id
+from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.orchestrator.terminal import some_of
+from mulligan.workers.kinds.code import extract
+from mulligan.workers.kinds.protocol import TaskError
+from mulligan.workers.records import Attempt
+
+NO_ANSWER = Attempt(answer="", defect="no_answer")
+_FORMS = ("solution", "completion", "reply")  # if a line has several, the first counts
+
+
+def read_samples(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
+    """Each task's samples, in order. Raises InputError."""
+    answers = _from_run(path, tasks) if path.is_dir() else _from_file(path, tasks)
+    if not answers:
+        raise InputError(f"{path}: it holds no answer")
+    return answers
+
+
+def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
+    answers: dict[str, list[Attempt]] = {}
+
+    @cache
+    def task_of(task_id: str) -> Any:
+        return tasks[task_id].task
+
+    def take(row: Row) -> None:
+        task_id = take_id(row.fields, ("task_id", "id", "name"))
+        if task_id not in tasks.lines:
+            raise TaskError(_unknown(task_id, tasks))
+        form = next((each for each in _FORMS if row.fields.get(each) is not None), None)
+        if form is None:
+            raise TaskError("it needs a `completion`, a `solution` or a `reply`")
+        code = row.fields[form]
+        if not isinstance(code, str):
+            raise TaskError(f"`{form}` must be text, not {type(code).__name__}")
+        if code.strip() and form != "solution":
+            code = (extract.answer if form == "reply" else extract.completed)(
+                code, task_of(task_id)
+            )
+        attempt = Attempt(answer=code, defect=None if code.strip() else "no_code")
+        answers.setdefault(task_id, []).append(attempt)
+
+    read_file(path, take)
+    return answers
+
+
+def _from_run(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
+    """An episode that has not ended, or ended in error, counts as a sample with no answer."""
+    folder = RunFolder(path)
+    samples = (folder.run_record() or {}).get("settings", {}).get("samples", 1)
+    answers: dict[str, list[Attempt]] = {}
+    for result in folder.results():
+        if result.id not in tasks.lines:
+            raise InputError(f"{path}: {_unknown(result.id, tasks)}")
+        own = answers.setdefault(result.id, [])
+        own += [NO_ANSWER] * (max(samples, result.sample + 1) - len(own))
+        if result.answer is not None:
+            defect = (
+                result.reason if result.reason in ("no_code", "truncated", "no_answer") else None
+            )
+            own[result.sample] = Attempt.model_validate({"answer": result.answer, "defect": defect})
+    return answers
+
+
+def _unknown(task_id: str, tasks: TaskSet) -> str:
+    return f"{tasks.path} has no task {task_id!r} (it has {some_of(list(tasks.lines), 3)})"
