@@ -127,7 +127,7 @@ def test_an_unusual_right_javascript_answer_passes(quick_sandbox, code, test):
             "(line 2: return x.y.z;)",
         ),
         ("javascript", "function g() {}", JS_TEST, "wrong", "does not define `f`"),
-        ("javascript", "const f = () => 1", "console.assert(f() === 2)", "wrong", "assertion"),
+        ("javascript", "const f = () => 1", "console.assert(f() === 2)", "wrong", "got false"),
         (
             "javascript",
             "const f = async () => 1",
