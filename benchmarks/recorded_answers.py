@@ -39,7 +39,8 @@ def peer_verdicts(tasks: Path, samples: list[Row]) -> dict[str, bool]:
         for row in read_rows(tasks)
     ]
     answers = [
-        {"task_id": each["task_id"], "completion": f"\n{each['solution']}"} for each in samples
+        {"task_id": each["task_id"], "completion": "\n" + each.get("solution", "")}
+        for each in samples
     ]
     with tempfile.TemporaryDirectory() as folder:
         results = human_eval(Path(folder), problems, answers, 15)

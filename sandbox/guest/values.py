@@ -56,6 +56,24 @@ def _fill_defaultdict(mapping: Any, items: list[Any]) -> None:
     _fill_mapping(mapping, items[1:])
 
 
+def _in_order(build: Callable[[Any], Any], items: list[Any]) -> Any:
+    """A set that iterates as the original did. That depends on how it was made, so try each way."""
+    for way in (list, set, dict.fromkeys):
+        built = build(way(items))
+        if list(built) == items:
+            return built
+    return built
+
+
+def _fill_set(target: set[Any], items: list[Any]) -> None:
+    def refilled(source: Any) -> set[Any]:
+        target.clear()
+        target.update(source)
+        return target
+
+    _in_order(refilled, items)
+
+
 def _fields(*names: str) -> Callable[[Any], list[Any]]:
     return lambda value: [getattr(value, name) for name in names]
 
@@ -74,7 +92,7 @@ _TIME = ("hour", "minute", "second", "microsecond", "tzinfo")
 # name: (take apart, build)
 FROZEN: dict[str, tuple[Callable[[Any], list[Any]], Callable[[list[Any]], Any]]] = {
     "builtins.tuple": (list, tuple),
-    "builtins.frozenset": (list, frozenset),
+    "builtins.frozenset": (list, lambda items: _in_order(frozenset, items)),
     "builtins.int": (lambda value: [hex(value)], lambda items: int(items[0], 16)),
     "builtins.bytes": (lambda value: [value.hex()], lambda items: bytes.fromhex(items[0])),
     "builtins.complex": (_fields("real", "imag"), lambda items: complex(*items)),
@@ -116,7 +134,7 @@ def _fill_array(array: Any, items: list[Any]) -> None:
 # name: (take apart, make empty from the still encoded parts, fill)
 MUTABLE: dict[str, tuple[Callable[..., list[Any]], Callable[..., Any], Callable[..., Any]]] = {
     "builtins.list": (list, lambda _: [], list.extend),
-    "builtins.set": (list, lambda _: set(), set.update),
+    "builtins.set": (list, lambda _: set(), _fill_set),
     "builtins.dict": (_flat, lambda _: {}, _fill_mapping),
     "builtins.bytearray": (list, lambda _: bytearray(), bytearray.extend),
     "collections.OrderedDict": (_flat, _container("collections", "OrderedDict"), _fill_mapping),

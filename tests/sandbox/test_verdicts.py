@@ -177,6 +177,11 @@ RIGHT = {
         "import contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()) as out: f()\n"
         "assert out.getvalue() == 'hello\\n'",
     ),
+    "keeps a set's order": (
+        "def f(s): return list(s), s.copy()",
+        "for s in ({12, 13, 14, 15, 16}, set([12, 13, 14, 15, 16]), {6, 7, 8, 9, 10, 11}):\n"
+        " assert f(s)[0] == list(s) and list(f(s)[1]) == list(s.copy())",
+    ),
     "is asynchronous": ("async def f(): return 1", "import asyncio\nassert asyncio.run(f()) == 1"),
     "returns a cycle": (
         "def f(): xs = []; xs.append((xs,)); return xs",
