@@ -3,11 +3,12 @@
 import argparse
 import io
 import os
+import pkgutil
 import signal
 import sys
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from mulligan import __version__
 from mulligan.orchestrator import options, terminal
@@ -22,7 +23,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
-        code = arguments.command(arguments)
+        code = _dispatch(arguments)
         sys.stdout.flush()
     except Interrupted as interruption:
         code = interruption.exit_code
@@ -40,39 +41,16 @@ def _interrupt(number: int, _frame: FrameType | None) -> NoReturn:
     raise Interrupted(number)
 
 
-def _run(arguments: argparse.Namespace) -> int:
-    from mulligan.orchestrator import config, run
+def _dispatch(arguments: argparse.Namespace) -> int:
+    """Call the command's function with those arguments that it names."""
+    function = pkgutil.resolve_name(f"mulligan.orchestrator.commands.{arguments.command}")
+    values = dict(vars(arguments))
+    if "config" in values:
+        from mulligan.orchestrator import config
 
-    chosen = config.load(vars(arguments), os.environ)
-    arguments.log_format = chosen.output.log_format
-    return run.run(arguments.tasks, chosen)
-
-
-def _grade(arguments: argparse.Namespace) -> int:
-    from mulligan.orchestrator import config, grade
-
-    chosen = config.load(vars(arguments), os.environ)
-    arguments.log_format = chosen.output.log_format
-    return grade.grade(arguments.tasks, arguments.samples_file, chosen)
-
-
-def _check(arguments: argparse.Namespace) -> int:
-    from mulligan.orchestrator import check, config
-
-    settings = config.load(vars(arguments), os.environ).settings
-    return check.check(arguments.tasks, settings, arguments.json, arguments.references)
-
-
-def _show(arguments: argparse.Namespace) -> int:
-    from mulligan.orchestrator import show
-
-    return show.show(arguments.folder, arguments.id, arguments.prompts)
-
-
-def _doctor(arguments: argparse.Namespace) -> int:
-    from mulligan.orchestrator import config, doctor
-
-    return doctor.doctor(config.load(vars(arguments), os.environ).settings)
+        values["config"] = config.load(values, os.environ)
+        arguments.log_format = values["config"].output.log_format
+    return int(function(*(values[name] for name in arguments.takes)))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -84,62 +62,122 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"mulligan {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
-    def add(name: str, summary: str, usage: str | None = None) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name, help=summary, description=summary, usage=usage, allow_abbrev=False
+    def add(function: str, usage: str, summary: str, takes: str, groups: str = "") -> None:
+        name = function.rpartition(":")[2]
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            usage=" ".join(filter(None, ["mulligan", name, usage, "[options]"])),
+            allow_abbrev=False,
         )
+        command.set_defaults(command=function, takes=takes.split())
+        for each in takes.split():
+            spelling, details = _ARGUMENTS[each]
+            command.add_argument(spelling, **details)
+        for title in groups.split():
+            group = command.add_argument_group(title)
+            for option in options.GROUPS[title]:
+                group.add_argument(option.flag, metavar=option.metavar, help=option.help)
 
-    run = add(
-        "run",
+    solving = "model server waits kind loop pace limits sandbox tasks logs"
+    add(
+        "run:run",
+        "TASKS --model MODEL --out DIR",
         "solve a task set; the same command again resumes it",
-        "mulligan run TASKS --model MODEL --out DIR [options]",
+        "task_file config",
+        f"folder fleet {solving}",
     )
-    run.set_defaults(command=_run)
-    run.add_argument("tasks", metavar="TASKS", type=Path, help="a task file")
-    _add_options(run, *options.GROUPS)
-
-    grade = add(
-        "grade",
+    add(
+        "grade:grade",
+        "TASKS SAMPLES --out DIR",
         "grade ready-made answers; calls no model",
-        "mulligan grade TASKS SAMPLES --out DIR [options]",
+        "task_file samples_file config",
+        "folder fleet pace sandbox tasks logs",
     )
-    grade.set_defaults(command=_grade)
-    grade.add_argument("tasks", metavar="TASKS", type=Path, help="a task file")
-    grade.add_argument(
-        "samples_file", metavar="SAMPLES", type=Path, help="answers, or a run folder"
+    add(
+        "check:check",
+        "TASKS",
+        "say what a task file holds; calls no model",
+        "task_file config json references",
+        "kind sandbox tasks",
     )
-    _add_options(grade, "output", "pace", "sandbox", "tasks")
-
-    check = add("check", "say what a task file holds; calls no model")
-    check.set_defaults(command=_check)
-    check.add_argument("tasks", metavar="TASKS", type=Path, help="a task file")
-    check.add_argument("--json", action="store_true", help="print one JSON object")
-    check.add_argument(
-        "--references",
-        action="store_true",
-        help="name the tasks whose reference fails, or whose tests pass an empty answer",
+    add("show:show", "DIR ID", "show one task's trials", "folder id prompts")
+    add(
+        "merge:merge",
+        "DIR... --out DIR",
+        "join the shards of one run",
+        "folders config",
+        "folder logs",
     )
-    _add_options(check, "sandbox", "tasks")
-
-    show = add("show", "show one task's trials")
-    show.set_defaults(command=_show)
-    show.add_argument("folder", metavar="DIR", type=Path, help="a run folder")
-    show.add_argument("id", metavar="ID", help="a task's id")
-    show.add_argument("--prompts", action="store_true", help="also every prompt and reply")
-
-    doctor = add("doctor", "say what works on this machine, and how to fix the rest")
-    doctor.set_defaults(command=_doctor)
-    _add_options(doctor, "sandbox")
+    add("doctor:doctor", "", "say what works here, and how to fix the rest", "config", "sandbox")
+    add(
+        "worker:worker",
+        "--redis URL",
+        "serve a fleet's runs until stopped",
+        "config",
+        "fleet worker server sandbox logs",
+    )
+    add(
+        "submit:submit",
+        "TASKS --model MODEL --redis URL",
+        "start a run on a fleet, print its id, and leave",
+        "task_file config",
+        f"fleet {solving}",
+    )
+    add(
+        "status:status",
+        "[RUN] --redis URL",
+        "show a fleet's runs and workers",
+        "any_run config json",
+        "fleet",
+    )
+    add(
+        "wait:wait",
+        "RUN --redis URL --out DIR",
+        "collect a submitted run, until it ends",
+        "run config",
+        "folder fleet logs",
+    )
+    add("control:cancel", "RUN --redis URL", "stop a run on a fleet", "run config", "fleet")
+    add(
+        "control:resume",
+        "RUN --redis URL",
+        "let a stopped run go on, perhaps with new limits",
+        "run config",
+        "fleet server waits pace limits",
+    )
+    add("control:delete", "RUN --redis URL", "remove a run from Redis", "run config force", "fleet")
     return parser
 
 
-def _add_options(parser: argparse.ArgumentParser, *groups: str) -> None:
-    parser.add_argument(
+def _switch(meaning: str) -> dict[str, Any]:
+    return {"action": "store_true", "help": meaning}
+
+
+_ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "task_file": ("task_file", {"metavar": "TASKS", "type": Path, "help": "a task file"}),
+    "samples_file": (
+        "samples_file",
+        {"metavar": "SAMPLES", "type": Path, "help": "answers, or a run folder"},
+    ),
+    "folder": ("folder", {"metavar": "DIR", "type": Path, "help": "a run folder"}),
+    "folders": ("folders", {"metavar": "DIR", "type": Path, "nargs": "+", "help": "the shards"}),
+    "id": ("id", {"metavar": "ID", "help": "a task's id"}),
+    "run": ("run", {"metavar": "RUN", "help": "the id that `submit` printed"}),
+    "any_run": ("any_run", {"metavar": "RUN", "nargs": "?", "help": "only this run"}),
+    "json": ("--json", _switch("print one JSON object")),
+    "prompts": ("--prompts", _switch("also every prompt and reply")),
+    "force": ("--force", _switch("even with results that no folder holds")),
+    "references": (
+        "--references",
+        _switch("name the tasks whose reference fails, or whose tests pass an empty answer"),
+    ),
+    "config": (
         "--config",
-        metavar="FILE",
-        help="options from TOML. A flag comes first, then a MULLIGAN_* variable, then the file",
-    )
-    for title in groups:
-        group = parser.add_argument_group(title)
-        for option in options.GROUPS[title]:
-            group.add_argument(option.flag, metavar=option.metavar, help=option.help)
+        {
+            "metavar": "FILE",
+            "help": "options from TOML. A flag comes first, then a MULLIGAN_* variable, then this",
+        },
+    ),
+}

@@ -1,127 +1,121 @@
-"""Moves episodes between a run folder and its ledger: new ones in, ended ones out."""
+"""Moves episodes from a ledger to the run's folder, and keeps count of what the folder holds."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from mulligan.orchestrator.errors import UserError
 from mulligan.orchestrator.folder import LockedFolder
-from mulligan.orchestrator.plan import Plan
+from mulligan.orchestrator.plan import Size
 from mulligan.orchestrator.results import Result, Transcript, result_of
+from mulligan.orchestrator.scratch import DiskSet
 from mulligan.orchestrator.summary import Tally
-from mulligan.workers.ledger import Ledger, Submission
-from mulligan.workers.records import Call, Usage, episode_key
-from mulligan.workers.routes import destination
-
-_BACKLOG = 500  # episodes kept waiting in Redis; the rest wait on disk
+from mulligan.workers.fleet.entries import Stored
+from mulligan.workers.fleet.ledger import Ledger
+from mulligan.workers.records import Call, Usage
+from mulligan.workers.settings import Settings
 
 
 class Collector:
-    def __init__(self, folder: LockedFolder, record: dict[str, Any], plan: Plan) -> None:
-        self._folder = folder
-        self._record = record
-        self._plan = plan
-        self._tasks = plan.tasks
-        self._settings = plan.settings
-        self._ended: set[str] = set()
-        self._unfinished: dict[str, Transcript] = {}
-        self._unsubmitted = self._submissions()
-        self.tally = Tally(plan.samples, plan.settings.trial_limit)
+    """With `retry_errors`, errors leave the results, to go on from where they stopped."""
+
+    def __init__(self, folder: LockedFolder, record: dict[str, Any], retry_errors: bool) -> None:
+        self.folder = folder
+        self.record = record
+        self.settings = Settings.model_validate(record["settings"])
+        self.tally = Tally(Size(**record["size"]), self.settings.trial_limit)
+        self.ended = DiskSet()
+        self.unfinished: dict[str, Transcript] = {}
         folder.mend()
-        self._take_stock()
+        self._take_stock(retry_errors)
 
     @property
     def spent(self) -> Usage:
         """On the episodes that the folder knows of."""
-        calls = (call for each in self._unfinished.values() for call in each.calls)
+        calls = (call for each in self.unfinished.values() for call in each.calls)
         return Usage.total([self.tally.usage, *(call.reply.usage for call in calls)])
-
-    def recover(self, ledger: Ledger) -> None:
-        """Take in what ended as the last run died. Its errors get another try, as others do."""
-        while ended := ledger.ended():
-            errors = [each for each in ended if each.error is not None]
-            transcripts = [Transcript(episode=each.episode, calls=each.calls) for each in errors]
-            self._folder.append([], transcripts)
-            self._unfinished |= {each.episode.key: each for each in transcripts}
-            if errors:
-                ledger.forget([each.episode.key for each in errors])
-            else:
-                self.collect(ledger)
-
-    def feed(self, ledger: Ledger, waiting: int) -> None:
-        backlog = _BACKLOG + self._settings.concurrency
-        if waiting < backlog // 2:
-            ledger.submit(islice(self._unsubmitted, backlog - waiting))
 
     def collect(self, ledger: Ledger) -> int:
         """Write the ended episodes, and only then let Redis forget them. Returns how many."""
         ended = ledger.ended()
-        fresh = [each for each in ended if each.episode.key not in self._ended]
+        fresh = [each for each in ended if each.episode.key not in self.ended]
         if fresh:
-            kind = self._tasks.kind_name
-            results = [result_of(each, self._tasks[each.episode.task_id], kind) for each in fresh]
-            self._note_models([call for each in fresh for call in each.calls])
-            self._folder.append(
-                results, [Transcript(episode=each.episode, calls=each.calls) for each in fresh]
-            )
+            results = [result_of(each, self.settings.kind) for each in fresh]
+            self._note([call for each in fresh for call in each.calls], ledger)
+            self.folder.append(results, transcripts_of(fresh))
             for result in results:
                 self._count(result)
         if ended:
-            ledger.forget([each.episode.key for each in ended])
+            self.acknowledge(ledger, [each.episode.key for each in ended])
         return len(ended)
 
-    def _count(self, result: Result) -> None:
-        self._ended.add(result.key)
-        self._unfinished.pop(result.key, None)
-        self.tally.add(result)
+    def acknowledge(self, ledger: Ledger, episodes: list[str]) -> None:
+        if not ledger.forget(self.record["mark"], episodes, self.tally.statuses):
+            ledger.status()  # raises if the run has gone
+            raise UserError("another folder has begun to collect this run")
 
-    def _take_stock(self) -> None:
-        """Count what has ended. Errors leave the results, to go on from where they stopped."""
-        dropped = False
-        for result in self._folder.results():
-            if result.status == "error" or result.key in self._ended:
-                dropped = True
-            else:
-                self._count(result)
+    def save_unfinished(self, ledger: Ledger) -> None:
+        """So that the folder can be resumed on any Redis, with nothing paid for twice."""
+        for batch in ledger.unfinished():
+            news = [each for each in transcripts_of(batch) if each.calls and self._is_news(each)]
+            if news:
+                self._note([call for each in news for call in each.calls], ledger)
+                self.folder.append([], news)
+                self.unfinished |= {each.episode.key: each for each in news}
+
+    def _is_news(self, transcript: Transcript) -> bool:
+        key = transcript.episode.key
+        return key not in self.ended and self.unfinished.get(key) != transcript
+
+    def _count(self, result: Result) -> bool:
+        if new := self.ended.add(result.key):
+            self.unfinished.pop(result.key, None)
+            self.tally.add(result)
+        return new
+
+    def _take_stock(self, retry_errors: bool) -> None:
+        def stays(result: Result) -> bool:
+            return result.status != "error" or not retry_errors
+
+        dropped = sum(not (stays(each) and self._count(each)) for each in self.folder.results())
         if self.tally.pending:
-            self._unfinished = {
+            self.unfinished = {
                 each.episode.key: each
-                for each in self._folder.transcripts()
-                if each.episode.key not in self._ended
+                for each in self.folder.transcripts()
+                if each.episode.key not in self.ended
             }
         if dropped:
-            self._folder.rewrite_results(self._kept_results())
+            self.folder.rewrite_results(_once_each(filter(stays, self.folder.results())))
 
-    def _kept_results(self) -> Iterator[Result]:
-        unwritten = set(self._ended)
-        for result in self._folder.results():
-            if result.status != "error" and result.key in unwritten:
-                unwritten.remove(result.key)
-                yield result
-
-    def _submissions(self) -> Iterator[Submission]:
-        kind, settings = self._tasks.kind, self._settings
-        for task_id, samples in self._plan.samples.items():
-            left = [n for n in range(samples) if episode_key(task_id, n) not in self._ended]
-            if not left:
-                continue
-            entry = self._tasks[task_id]
-            task, key = entry.task.model_dump_json(), entry.key.model_dump_json()
-            for sample in left:
-                fresh = self._plan.episode(entry, sample)
-                past = self._unfinished.get(fresh.key) or Transcript(episode=fresh, calls=[])
-                to = destination(past.episode, kind, settings)
-                yield Submission(past.episode, to, task, key, past.calls)
-
-    def _note_models(self, calls: list[Call]) -> None:
-        known: dict[str, list[str]] = self._record["reported_models"]
-        news = {(call.role, call.reply.model) for call in calls} - {
-            (role, name) for role, names in known.items() for name in names
+    def _note(self, calls: list[Call], ledger: Ledger) -> None:
+        """Keep the run's record true to what served it."""
+        record = self.record
+        models = {role: list(names) for role, names in record["reported_models"].items()}
+        for role, name in sorted({(call.role, call.reply.model) for call in calls}):
+            if name not in models.setdefault(role, []):
+                models[role].append(name)
+        news: dict[str, Any] = {
+            "reported_models": models,
+            "estimated_tokens": record["estimated_tokens"] or any(c.reply.estimated for c in calls),
         }
-        for role, name in sorted(news):
-            known.setdefault(role, []).append(name)
-        estimated = any(call.reply.estimated for call in calls)
-        if news or (estimated and not self._record.get("estimated_tokens")):
-            self._record["estimated_tokens"] = estimated or self._record.get(
-                "estimated_tokens", False
-            )
-            self._folder.write_run_record(self._record)
+        if record["languages"] and (first := record["sandbox"] or ledger.plan("sandbox")):
+            others = [each for each in ledger.sandboxes() if each != first]
+            known = record["other_sandboxes"]
+            news |= {
+                "sandbox": first,
+                "other_sandboxes": known + [s for s in others if s not in known],
+            }
+            limits = {"timeout": float(first["timeout"]), "sandbox_memory": int(first["memory"])}
+            if taken := [name for name in limits if limits[name] != record["settings"][name]]:
+                news |= {"settings": record["settings"] | limits, "set_by_workers": taken}
+        if any(record.get(name) != value for name, value in news.items()):
+            record |= news
+            self.folder.write_run_record(record)
+
+
+def transcripts_of(stored: Iterable[Stored]) -> list[Transcript]:
+    return [Transcript(episode=each.episode, calls=each.calls) for each in stored]
+
+
+def _once_each(results: Iterable[Result]) -> Iterator[Result]:
+    seen = DiskSet()
+    return (each for each in results if seen.add(each.key))

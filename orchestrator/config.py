@@ -6,13 +6,13 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from mulligan.orchestrator import options
 from mulligan.orchestrator.errors import InputError
-from mulligan.workers.settings import ROLES, ModelSettings, Settings
+from mulligan.workers.settings import ROLES, ModelSettings, Names, Seconds, ServerUrls, Settings
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 Place = tuple[str, ...]
@@ -25,14 +25,37 @@ _STAGE_SHORTHANDS: dict[str, Place] = {
 
 class Output(BaseModel):
     out: Path | None = None
+    redis: str | None = None
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] | None = None
+
+    @property
+    def folder(self) -> Path:
+        if self.out is None:
+            raise InputError("name a folder for the run with --out")
+        return self.out
+
+
+def _host_and_port(value: object) -> tuple[str, str]:
+    host, _, port = str(value).rpartition(":")
+    return host.strip("[]") or "127.0.0.1", port
+
+
+class WorkerOptions(BaseModel):
+    pool: Literal["model", "sandbox", "both"] = "both"
+    idle_exit: Seconds | None = None
+    allow_api_base: ServerUrls = ()
+    allow_import: Names = ()
+    metrics: Annotated[
+        tuple[str, Annotated[int, Field(ge=1, le=65535)]] | None, BeforeValidator(_host_and_port)
+    ] = None
 
 
 @dataclass(frozen=True)
 class Config:
     settings: Settings
     output: Output
+    worker: WorkerOptions
 
 
 def load(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Config:
@@ -47,12 +70,15 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Config:
             found[place] = environment[option.variable], option.variable
     # A command ignores what the file or the environment sets for other commands.
     found = {place: each for place, each in found.items() if _applies(place, flags)}
-    output = {place: found.pop(place) for place in list(found) if place[0] in Output.model_fields}
+    output, worker = (
+        {place: found.pop(place) for place in list(found) if place[0] in model.model_fields}
+        for model in (Output, WorkerOptions)
+    )
     settings = _validate(Settings, found)
     if settings.sandbox_python and os.sep in settings.sandbox_python:
         absolute = os.path.abspath(os.path.expanduser(settings.sandbox_python))
         settings = settings.model_copy(update={"sandbox_python": absolute})
-    return Config(settings, _validate(Output, output))
+    return Config(settings, _validate(Output, output), _validate(WorkerOptions, worker))
 
 
 def _applies(place: Place, flags: Mapping[str, Any]) -> bool:

@@ -6,6 +6,7 @@ import logging
 import sys
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -38,7 +39,7 @@ class Progress:
         if self.seconds_left is not None:
             parts.append(f"{timedelta(seconds=round(self.seconds_left))} left")
         if self.trouble:
-            parts.append(f"retrying: {inert(self.trouble)}")
+            parts.append(inert(self.trouble))
         return ", ".join(parts)
 
 
@@ -51,6 +52,8 @@ class Console:
         self._lock = threading.RLock()
         self._file: IO[str] | None = None
         self._bar: Any = None
+        self.listeners: list[Callable[[dict[str, Any]], None]] = []
+        """Each is given the events that workers log."""
         self._last_line = time.monotonic()
         structlog.configure(processors=[*PROCESSORS, self._take])
         self._log = structlog.get_logger()
@@ -86,7 +89,9 @@ class Console:
         except ValueError:
             event = None
         if isinstance(event, dict):
-            self._emit(event)
+            for listener in self.listeners:
+                listener(event)
+            self._emit(event, line)
         elif line:
             self._log.info("worker output", text=line)
 
@@ -104,14 +109,16 @@ class Console:
         self._emit(dict(event))
         raise structlog.DropEvent
 
-    def _emit(self, event: dict[str, Any]) -> None:
+    def _emit(self, event: dict[str, Any], line: str = "") -> None:
         notice = event.pop("notice", False)
-        line = json.dumps(event, default=str)
+        line = line or json.dumps(event, default=str)
         level = logging.WARNING if notice else _LEVELS.get(event.get("level", ""), logging.INFO)
-        with self._lock, contextlib.suppress(OSError):  # a closed stderr must not stop a run
+        # Neither a full disk nor a closed stderr may stop a run, or silence the other.
+        with self._lock, contextlib.suppress(OSError):
             if self._file:
                 self._file.write(line + "\n")
-            if level >= self._level:
+        if level >= self._level:
+            with self._lock, contextlib.suppress(OSError):
                 self._write(
                     line if self._json else inert(event["event"] if notice else _text(event))
                 )

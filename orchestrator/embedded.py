@@ -1,7 +1,7 @@
-"""A private Redis and private workers, which cannot outlive the process that started them.
+"""A private Redis, which cannot outlive the process that started it.
 
-Each watches a pipe and leaves when it closes, which even kill -9 brings about. The workers hold
-Redis's pipe open too, so that replies that arrive as they leave can still be stored.
+It watches a pipe and leaves when that closes, which even kill -9 brings about. Private workers hold
+the pipe open too, so that replies that arrive as they leave can still be stored.
 """
 
 import contextlib
@@ -10,21 +10,20 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Self
 from urllib.parse import quote
 
 import redis
+import structlog
 
 from mulligan.orchestrator.errors import InputError, UserError
 from mulligan.orchestrator.folder import try_lock
-from mulligan.workers import ledger
-from mulligan.workers.records import Pool
+from mulligan.workers.fleet.connection import connect
+
+log = structlog.get_logger()
 
 HOW_TO_GET_REDIS = (
     "Install one with `sudo apt-get install redis-server` or, without root, "
@@ -60,40 +59,29 @@ class PrivateRedis:
 
     def __init__(self, server: str, folder: Path, paid_work: bool = True) -> None:
         folder.mkdir(exist_ok=True, mode=0o700)
+        self._folder = folder
         self._log = folder / "server.log"
-        with (folder / "lock").open("a") as lock, self._log.open("a") as log:
-            _await_predecessor(lock, folder)
-            log.truncate(0)
-            socket = _socket_path()
-            watched, self.lifeline = os.pipe()
-            settings = {
-                "port": "0",
-                "unixsocket": str(socket),
-                "dir": str(folder.resolve()),
-                "save": "",
-                "appendonly": "yes",
-                "appendfsync": "always" if paid_work else "no",  # a reply must survive a power cut
-                "aof-use-rdb-preamble": "no",  # Redis and Valkey cannot read each other's dumps
-                "hz": "50",  # how soon it notices that it should stop
-            }
-            command = [
-                server,
-                *(each for pair in settings.items() for each in (f"--{pair[0]}", pair[1])),
-            ]
-            self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _TIE_TO_STDIN, "sh", str(socket.parent), *command],
-                stdin=watched,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock.fileno()],
-                env={"PATH": f"{os.environ.get('PATH', '')}:{os.defpath}"},
-                start_new_session=True,  # Ctrl-C must not stop it before the workers
-            )
-        os.close(watched)
-        self.url = f"unix://{quote(str(socket))}"
-        self.client = ledger.connect(self.url)
+        self._socket = _socket_path()
+        self._restarts = 0
+        settings = {
+            "port": "0",
+            "unixsocket": str(self._socket),
+            "dir": str(folder.resolve()),
+            "save": "",
+            "appendonly": "yes",
+            "appendfsync": "always" if paid_work else "no",  # a reply must survive a power cut
+            "aof-use-rdb-preamble": "no",  # Redis and Valkey cannot read each other's dumps
+            "hz": "50",  # how soon it notices that it should stop
+        }
+        self._command = [server]
+        for name, value in settings.items():
+            self._command += [f"--{name}", value]
+        self.url = f"unix://{quote(str(self._socket))}"
+        self.client = connect(self.url, retries=0)
+        self._watched, self.lifeline = os.pipe()
+        self._process: subprocess.Popen[bytes] | None = None
         try:
-            self._await_ready(socket)
+            self._start()
         except BaseException:
             self.close()
             raise
@@ -107,19 +95,43 @@ class PrivateRedis:
     def close(self) -> None:
         self.client.connection_pool.disconnect()
         os.close(self.lifeline)
-        _await_exit(self._process, 3)
+        os.close(self._watched)
+        if self._process:
+            await_exit(self._process, 2)
+        shutil.rmtree(self._socket.parent, ignore_errors=True)
 
-    def last_words(self) -> str:
-        lines = self._log.read_text(errors="replace").strip().split("\n")
-        return " ".join(lines[-2:])
+    def revive(self) -> None:
+        """Start it again from its log, if it has died."""
+        if self._process and self._process.poll() is not None:
+            self._restarts += 1
+            if self._restarts > _MOST_RESTARTS:
+                raise UserError(f"Redis keeps dying; {self._log} ends: {self._last_words()}")
+            self._start()
+            log.warning("Redis died, and was started again")
 
-    def _await_ready(self, socket: Path) -> None:
+    def _start(self) -> None:
+        with (self._folder / "lock").open("a") as lock, self._log.open("a") as output:
+            _await_predecessor(lock, self._folder)
+            if self._process:
+                self._socket.parent.mkdir(mode=0o700)  # fails if someone has taken its place
+            self._process = subprocess.Popen(
+                ["/bin/sh", "-c", _TIE_TO_STDIN, "sh", str(self._socket.parent), *self._command],
+                stdin=self._watched,
+                stdout=output,
+                stderr=output,
+                pass_fds=[lock.fileno()],
+                env={"PATH": f"{os.environ.get('PATH', '')}:{os.defpath}"},
+                start_new_session=True,  # Ctrl-C must not stop it before the workers
+            )
         while self._process.poll() is None:
             with contextlib.suppress(redis.ConnectionError):  # also while it loads its data
-                if socket.exists() and self.client.dbsize() is not None:
+                if self._socket.exists() and self.client.dbsize() is not None:
                     return
             time.sleep(0.005)
-        raise InputError(f"Redis did not start; {self._log} ends: {self.last_words()}")
+        raise InputError(f"Redis did not start; {self._log} ends: {self._last_words()}")
+
+    def _last_words(self) -> str:
+        return " ".join(self._log.read_text(errors="replace").strip().split("\n")[-2:])
 
 
 def _await_predecessor(lock: IO[str], folder: Path) -> None:
@@ -137,79 +149,7 @@ def _socket_path() -> Path:
     return Path(tempfile.mkdtemp(prefix="mulligan-", dir=None if short else "/tmp"), "redis.sock")
 
 
-class PrivateWorkers:
-    """One worker process for each pool. `on_log` gets each line that they write."""
-
-    def __init__(
-        self, server: PrivateRedis, slots: dict[Pool, int], on_log: Callable[[str], None]
-    ) -> None:
-        self._server = server
-        self._slots = slots
-        self._on_log = on_log
-        self._restarts = 0
-        self._readers: list[threading.Thread] = []
-        self._processes = {pool: self._start(pool) for pool in slots}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for process in self._processes.values():
-            _close_input(process)
-        deadline = time.monotonic() + 7
-        for process in self._processes.values():
-            _await_exit(process, deadline - time.monotonic())
-        for reader in self._readers:
-            reader.join(1)
-
-    def revive(self) -> list[Pool]:
-        """Replace the workers that have died, and name them."""
-        dead = [pool for pool, process in self._processes.items() if process.poll() is not None]
-        for pool in dead:
-            self._restarts += 1
-            if self._restarts > _MOST_RESTARTS:
-                status = self._processes[pool].returncode
-                raise UserError(f"the {pool} worker keeps dying (status {status}); see the log")
-            _close_input(self._processes[pool])
-            self._processes[pool] = self._start(pool)
-        return dead
-
-    def _start(self, pool: Pool) -> subprocess.Popen[bytes]:
-        # A CELERY_BROKER_URL meant for another program would outrank our own broker.
-        environment = {
-            key: each for key, each in os.environ.items() if not key.startswith("CELERY_")
-        }
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mulligan.workers.serve", pool, str(self._slots[pool])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[self._server.lifeline],
-            env=environment,
-            start_new_session=True,
-        )
-        assert process.stdin
-        process.stdin.write(f"{self._server.url}\n".encode())
-        process.stdin.flush()
-        self._readers.append(
-            threading.Thread(target=self._read, args=[process.stdout], daemon=True)
-        )
-        self._readers[-1].start()
-        return process
-
-    def _read(self, output: IO[bytes]) -> None:
-        with output:
-            for line in output:
-                with contextlib.suppress(OSError):  # a full disk must not block the worker
-                    self._on_log(line.decode(errors="replace").rstrip())
-
-
-def _close_input(process: subprocess.Popen[bytes]) -> None:
-    if process.stdin:
-        process.stdin.close()
-
-
-def _await_exit(process: subprocess.Popen[bytes], seconds: float) -> None:
+def await_exit(process: subprocess.Popen[bytes], seconds: float) -> None:
     try:
         process.wait(max(seconds, 0))
     except subprocess.TimeoutExpired:

@@ -1,6 +1,6 @@
 """Errors that reach the user as one message, and the exit codes."""
 
-OK, FAILED, BAD_INPUT = 0, 1, 2
+OK, FAILED, BAD_INPUT, OVER_BUDGET = 0, 1, 2, 3
 
 
 class UserError(Exception):

@@ -1,61 +1,101 @@
-"""What `run` and `grade` share: check the set-up, see the plan through, and say how it went."""
+"""What `run` and `grade` share: check the set-up, and see the plan through."""
 
-import shlex
-from pathlib import Path
+import contextlib
 from typing import Any
 
 import structlog
 
+from mulligan.orchestrator import budget, record, resume
 from mulligan.orchestrator import folder as files
 from mulligan.orchestrator.collector import Collector
+from mulligan.orchestrator.conclude import conclude
+from mulligan.orchestrator.config import Output
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.drive import Driver, Ending
-from mulligan.orchestrator.embedded import PrivateRedis, find_redis
-from mulligan.orchestrator.errors import BAD_INPUT, FAILED, OK, InputError
+from mulligan.orchestrator.embedded import find_redis
+from mulligan.orchestrator.feeder import Feeder
+from mulligan.orchestrator.fleets import Fleet, PrivateFleet, salvage
 from mulligan.orchestrator.folder import LockedFolder, RunFolder
 from mulligan.orchestrator.plan import Plan
-from mulligan.orchestrator.resume import begin_or_resume
 from mulligan.orchestrator.sandboxes import open_sandbox
-from mulligan.orchestrator.summary import describe
-from mulligan.orchestrator.terminal import count, inert
-from mulligan.workers.settings import Settings
+from mulligan.orchestrator.terminal import count
+from mulligan.workers.fleet.ledger import Ledger
+from mulligan.workers.records import Usage
 
 log = structlog.get_logger()
 
 
-def execute(plan: Plan, out: Path | None, console: Console) -> int:
+def execute(plan: Plan, output: Output, console: Console) -> int:
     """Returns the exit code."""
-    if out is None:
-        raise InputError("name a folder for the run with --out")
-    settings = plan.settings
+    out = output.folder
     for warning in plan.tasks.warnings():
         log.warning(warning)
-    RunFolder(out).run_record()
-    server = find_redis()
-    with open_sandbox(plan.tasks, settings, console.say) as trial:
-        sandbox = trial.describe()
-    with LockedFolder(out) as folder:
-        record = begin_or_resume(folder, plan, sandbox)
-        structlog.contextvars.bind_contextvars(run=record["run"])
+    plan.settings = resume.with_stored_limits(plan.settings, RunFolder(out).run_record())
+    budget.charged(plan.settings, Usage())
+    with contextlib.ExitStack() as stack:
+        shared = stack.enter_context(Fleet(output.redis)) if output.redis else None
+        sandbox = _check_shared(shared) if shared else _check_this_machine(plan, console)
+        folder = stack.enter_context(LockedFolder(out))
+        facts = resume.begin_or_resume(folder, plan, sandbox, shared is not None)
+        salvage(folder)
+        if shared:
+            _find_its_place(facts, shared)
+        structlog.contextvars.bind_contextvars(run=facts["run"])
         console.keep_log(out / files.LOG)
-        collector = Collector(folder, record, plan)
-        _announce(console, collector, sandbox)
+        collector = Collector(folder, facts, retry_errors=True)
+        _announce(console, collector, sandbox, shared)
         ending = None
         if collector.tally.pending:
-            chosen = settings.model_copy(update={"sandbox": sandbox["backend"]})
-            try:
-                with PrivateRedis(server, out / files.LEDGER, plan.calls_models) as redis:
-                    driver = Driver(record["run"], redis, collector, console)
-                    ending = driver.drive(chosen, plan.calls_models)
-            finally:
-                _sweep(sandbox, record["run"])
-        summary = _summarise(folder, plan, collector, ending)
-        code = _report_trouble(settings, collector, ending)
-    console.stop_progress()
-    if code != BAD_INPUT:
-        print(inert(describe(summary)))
-        print(inert(f"Results: {shlex.quote(str(out / files.RESULTS))}"))
-    return code
+            if sandbox:
+                plan.settings = plan.settings.model_copy(update={"sandbox": sandbox["backend"]})
+                stack.callback(_sweep, sandbox, facts["run"])
+            ending = _drive(plan, shared, collector, console)
+        return conclude(collector, ending, console)
+
+
+def _check_shared(fleet: Fleet) -> dict[str, str] | None:
+    fleet.check_workers()
+    for risk in fleet.risks():
+        log.warning(risk)
+    return None
+
+
+def _check_this_machine(plan: Plan, console: Console) -> dict[str, str] | None:
+    find_redis()
+    if not plan.languages:
+        return None
+    with open_sandbox(plan.languages, plan.settings, console.say) as sandbox:
+        return sandbox.describe()
+
+
+def _find_its_place(facts: dict[str, Any], fleet: Fleet) -> None:
+    """Go on with the run that this Redis holds, unless the folder has moved on without it."""
+    ledger = Ledger(fleet.client, facts["run"])
+    if ledger.format() is not None and fleet.ledger(facts["run"]).collector()[0] == facts["mark"]:
+        return
+    if ledger.format() is not None:
+        facts["run"] = record.new_id()
+    if facts["left_on"]:
+        log.warning(
+            f"this Redis does not hold what was in flight on {facts['left_on']}, "
+            "so that will be done again"
+        )
+    facts["mark"] = record.new_id()
+
+
+def _drive(plan: Plan, shared: Fleet | None, collector: Collector, console: Console) -> Ending:
+    folder, facts = collector.folder, collector.record
+    feeder = Feeder(plan, collector.ended, collector.unfinished)
+    facts["left_on"] = shared.address if shared else None
+    facts["mark"] = facts["mark"] if shared else record.new_id()
+    folder.write_run_record(facts)
+    if shared:
+        return Driver(shared, collector, feeder, console).drive()
+    with PrivateFleet(folder, plan, console.relay) as fleet:
+        ending = Driver(fleet, collector, feeder, console).drive()
+    if ending.saved:
+        folder.remove(files.LEDGER)
+    return ending
 
 
 def _sweep(sandbox: dict[str, str], run_id: str) -> None:
@@ -65,52 +105,16 @@ def _sweep(sandbox: dict[str, str], run_id: str) -> None:
         remove_containers(run_id)
 
 
-def _announce(console: Console, collector: Collector, sandbox: dict[str, str]) -> None:
+def _announce(
+    console: Console, collector: Collector, sandbox: dict[str, str] | None, shared: Fleet | None
+) -> None:
     tally = collector.tally
     work = count(tally.total, "episode")
     if tally.pending < tally.total:
         work = f"Resuming: {tally.pending:,} of {work} left"
-    inside = ", ".join(sandbox[each] for each in ("image", "interpreter") if each in sandbox)
-    console.say(f"{work}. Sandbox: {sandbox['backend']} ({inside}).")
-
-
-def _summarise(
-    folder: LockedFolder, plan: Plan, collector: Collector, ending: Ending | None
-) -> dict[str, Any]:
-    tally = collector.tally
-    summary = tally.summary(ending.status.usage if ending and tally.pending else tally.usage)
-    plan.add_to_summary(summary)
-    summary["stopped"] = None
-    if ending and (stop := ending.stop):
-        unanswered = stop.why == "misconfigured" and stop.service not in ending.status.answered
-        summary["stopped"] = {
-            "why": stop.why,
-            "cause": stop.cause,
-            "never_answered": stop.service if unanswered else None,
-        }
-    folder.write_json(files.SUMMARY, summary)
-    if not tally.pending:
-        folder.remove(files.LEDGER)
-    return summary
-
-
-def _report_trouble(settings: Settings, collector: Collector, ending: Ending | None) -> int:
-    """Returns the exit code."""
-    tally = collector.tally
-    if ending and (stop := ending.stop):
-        if ending.signal_number:
-            log.warning(f"stopped by {stop.cause}. The same command resumes the run.")
-            return 128 + ending.signal_number
-        if stop.why == "misconfigured" and not ending.status.usage.calls:
-            log.error(f"{stop.cause}\nNothing was spent.")
-            return BAD_INPUT
-        lasted = f"gave up after {settings.wait_for_model:g} s: " if stop.why == "outage" else ""
-        log.error(f"{lasted}{stop.cause}\nThe run has stopped. The same command resumes it.")
-        return FAILED
-    if errors := tally.statuses["error"]:
-        log.error(
-            f"{count(errors, 'episode')} ended in error. The first: {tally.first_error}\n"
-            "The same command tries again."
-        )
-        return FAILED
-    return OK
+    if sandbox:
+        inside = ", ".join(sandbox[each] for each in ("image", "interpreter") if each in sandbox)
+        work += f". Sandbox: {sandbox['backend']} ({inside})"
+    if shared:
+        work += f", as run {collector.record['run']} on {shared.address}"
+    console.say(f"{work}.")

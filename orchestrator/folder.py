@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import shutil
+import socket
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,13 +16,20 @@ from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.results import FORMAT, Result, Transcript
 from mulligan.workers.records import Record
 
-RUN, SUMMARY, TASK_DIGESTS = "run.json", "summary.json", "task-digests.json"
+RUN, SUMMARY, TASK_DIGESTS = "run.json", "summary.json", "digests.jsonl"
 RESULTS, TRANSCRIPTS, LOG = "results.jsonl", "transcripts.jsonl", "log.jsonl"
 LEDGER = "ledger"
 _LOCK, _DRAFT = ".lock", ".draft"
 _TOOL = "mulligan"
 
 RecordT = TypeVar("RecordT", bound=Record)
+
+
+class _Digests(Record):
+    format: int = FORMAT
+    id: str
+    task: str
+    samples: str | None
 
 
 class RunFolder:
@@ -56,6 +64,10 @@ class RunFolder:
         except ValueError as error:
             raise InputError(f"{self.path / name}: not valid JSON: {error}") from error
         return value if isinstance(value, dict) else None
+
+    def digests(self, of: str) -> dict[str, str]:
+        lines = self._read_lines(TASK_DIGESTS, _Digests)
+        return {each.id: digest for each in lines if (digest := getattr(each, of))}
 
     def results(self) -> Iterator[Result]:
         return self._read_lines(RESULTS, Result)
@@ -93,7 +105,7 @@ class LockedFolder(RunFolder):
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from error
         if not try_lock(self._lock):
-            raise InputError(f"{path} is in use by another `mulligan run`")
+            raise InputError(f"{path} is in use by another `mulligan` command")
 
     def __enter__(self) -> Self:
         return self
@@ -101,11 +113,19 @@ class LockedFolder(RunFolder):
     def __exit__(self, *_: object) -> None:
         self._lock.close()
 
+    @property
+    def whereabouts(self) -> str:
+        return f"{socket.gethostname()}:{self.path.resolve()}"
+
     def write_run_record(self, record: dict[str, Any]) -> None:
         self.write_json(RUN, {"tool": _TOOL, "format": FORMAT, **record})
 
     def write_json(self, name: str, value: dict[str, Any]) -> None:
         self._replace(name, [json.dumps(value, indent=2).encode() + b"\n"])
+
+    def write_digests(self, tasks: Iterable[tuple[str, str]], samples: dict[str, str]) -> None:
+        lines = (_Digests(id=each, task=own, samples=samples.get(each)) for each, own in tasks)
+        self._replace(TASK_DIGESTS, map(_line, lines))
 
     def append(self, results: list[Result], transcripts: list[Transcript]) -> None:
         """On disk when it returns. Transcripts go first: a result can be made again from one."""
@@ -129,6 +149,9 @@ class LockedFolder(RunFolder):
                     file.truncate(end - len(last))
                 else:
                     file.write(b"\n")
+
+    def rewrite_transcripts(self, transcripts: Iterable[Transcript]) -> None:
+        self._replace(TRANSCRIPTS, map(_line, transcripts))
 
     def rewrite_results(self, results: Iterable[Result]) -> None:
         self._replace(RESULTS, map(_line, results))

@@ -28,18 +28,22 @@ MODEL = [
     Option("model", "MODEL", "any litellm model name; serves each stage that has none of its own"),
     Option("reflector_model", "MODEL", "the model that reflects"),
     Option("tests_model", "MODEL", "the model that writes tests"),
-    Option("api_base", "URL", "an OpenAI-compatible server, such as http://localhost:8000/v1"),
     Option("temperature", "T", "sampling temperature (default: the provider's)"),
     Option("top_p", "P", "nucleus sampling (default: the provider's)"),
     Option("max_tokens", "N", "the longest reply (default: the provider's)"),
     Option("seed", "N", "each call gets a seed of its own, derived from this one"),
     Option("extra_body", "JSON", "more fields for each request"),
-    Option("price", "IN,OUT", "dollars for a million input and output tokens of --model"),
+]
+SERVER = [
+    Option("api_base", "URL", "an OpenAI-compatible server, such as http://localhost:8000/v1"),
+    Option("client", "NAME", "auto (default) calls an --api-base directly; litellm never does"),
+]
+WAITS = [
     Option("request_timeout", "S", "the longest that one call may take (default: 600)"),
     Option("wait_for_model", "S", "how long a server may be down before we stop (default: 60)"),
 ]
+KIND = [Option("kind", "KIND", "code, qa or MODULE:NAME (default: told from the first task)")]
 LOOP = [
-    Option("kind", "KIND", "the kind of task: code"),
     Option("strategy", "NAME", "reflexion (default), single, retry or last-attempt"),
     Option("max_trials", "N", "trials for each task and sample (default: 3)"),
     Option("window", "N", "how many of its latest reflections the actor sees (default: 3)"),
@@ -60,20 +64,44 @@ SELECTION = [
     Option("ids", "A,B", "only these tasks"),
     Option("split", "NAME", "only this split, such as MBPP's test"),
     Option("shuffle", "SEED", "shuffle the tasks, before --limit"),
+    Option("shard", "I/N", "every Nth task, beginning with the Ith; I counts from 0"),
 ]
-PACE = [Option("concurrency", "N", "episodes in flight (default: 16)")]
-OUTPUT = [
-    Option("out", "DIR", "the run folder"),
+PACE = [Option("concurrency", "N", "episodes in flight (default: 16, or a fleet's slots)")]
+LIMITS = [
+    Option("max_cost", "USD", "stop at this cost; `none` lifts a stored limit"),
+    Option("max_tokens_total", "N", "stop at this many tokens"),
+    Option("rpm", "N", "calls a minute"),
+    Option("tpm", "N", "tokens a minute"),
+    Option("price", "IN,OUT", "dollars for a million input and output tokens of --model"),
+]
+WORKER = [
+    Option("pool", "WORK", "model, sandbox or both (default)"),
+    Option("concurrency", "N", "stages in flight here, in each pool (default: 16)"),
+    Option("idle_exit", "S", "leave after this long with no run to serve"),
+    Option("allow_api_base", "URL,URL", "servers that may be sent this worker's key"),
+    Option("allow_import", "MODULE,MODULE", "packages from which a run's --kind may come"),
+    Option("metrics", "[HOST:]PORT", "serve Prometheus metrics; HOST is 127.0.0.1 if not given"),
+]
+FOLDER = [Option("out", "DIR", "the run folder")]
+FLEET = [Option("redis", "URL", "a fleet's Redis: redis://, rediss:// or unix://")]
+LOGS = [
     Option("log_format", "FORMAT", "text (default) or json"),
     Option("log_level", "LEVEL", "debug, info, warning or error (default: warning; json: info)"),
 ]
 
 GROUPS = {
-    "output": OUTPUT,
+    "folder": FOLDER,
+    "fleet": FLEET,
     "model": MODEL,
+    "server": SERVER,
+    "waits": WAITS,
+    "kind": KIND,
     "loop": LOOP,
     "pace": PACE,
+    "limits": LIMITS,
+    "worker": WORKER,
     "sandbox": SANDBOX,
     "tasks": SELECTION,
+    "logs": LOGS,
 }
 ALL = [option for group in GROUPS.values() for option in group]

@@ -1,6 +1,6 @@
 """Which episodes a command asks for, and how each of them starts."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
@@ -8,6 +8,26 @@ from mulligan.orchestrator.terminal import some_of
 from mulligan.workers.kinds.protocol import Signals
 from mulligan.workers.records import Episode
 from mulligan.workers.settings import Settings
+
+
+@dataclass(frozen=True)
+class Size:
+    tasks: int
+    samples: int
+    exceptions: dict[str, int] = field(default_factory=dict)
+    """The tasks that have another number of samples."""
+
+    @property
+    def episodes(self) -> int:
+        return (self.tasks - len(self.exceptions)) * self.samples + sum(self.exceptions.values())
+
+    @property
+    def fewest_samples(self) -> int:
+        usual = [self.samples] * (self.tasks > len(self.exceptions))
+        return min([*usual, *self.exceptions.values()], default=1)
+
+    def samples_of(self, task_id: str) -> int:
+        return self.exceptions.get(task_id, self.samples)
 
 
 class Plan:
@@ -19,19 +39,19 @@ class Plan:
 
     def __init__(self, tasks: TaskSet, settings: Settings) -> None:
         self.tasks = tasks
-        self.settings = settings
-        self.samples = dict.fromkeys(tasks.select(settings), settings.samples)
-        """How many episodes each task has."""
+        self.settings = settings.model_copy(update={"kind": tasks.kind_name})
+        self.size = Size(tasks.choose(settings), settings.samples)
         self.origin: dict[str, str] | None = None
         """The file that ready-made answers came from."""
         self.digests: dict[str, str] = {}
         """Of each task's ready-made answers."""
-        ungraded = [
-            each for each in self.samples if self.signals(tasks[each]).graded_by == "nothing"
-        ]
+        self.unanswered: list[str] | None = None
+        self.languages = sorted(tasks.languages)
+        """The whole file's, so that a larger --limit or another shard has the same sandbox."""
+        ungraded = [each.id for each in tasks.chosen() if self.signals(each).graded_by == "nothing"]
         if ungraded:
             raise InputError(
-                f"{tasks.path}:{tasks.lines[ungraded[0]]}: nothing could grade "
+                f"{tasks.path}:{tasks[ungraded[0]].line}: nothing could grade "
                 f"{some_of(ungraded)}: there are no tests, and {self.cannot_write_tests}"
             )
 
@@ -47,6 +67,3 @@ class Plan:
             graded_by=signals.graded_by,
             tests=None if signals.writes_tests else (),
         )
-
-    def add_to_summary(self, summary: dict[str, Any]) -> None:
-        """Nothing, for a run."""

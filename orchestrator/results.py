@@ -2,8 +2,7 @@
 
 from typing import Any, Literal
 
-from mulligan.orchestrator.tasks.taskset import Entry
-from mulligan.workers.ledger import Ended
+from mulligan.workers.fleet.entries import Stored
 from mulligan.workers.loop import best_trial
 from mulligan.workers.records import Call, Episode, Record, Trial, Usage, episode_key
 
@@ -59,7 +58,7 @@ class Transcript(Record):
     calls: list[Call]
 
 
-def result_of(ended: Ended, entry: Entry, kind: str) -> Result:
+def result_of(ended: Stored, kind: str) -> Result:
     episode = ended.episode
     best_so_far = [best_trial(episode.trials[: end + 1]) + 1 for end in range(len(episode.trials))]
     best = None if ended.error is not None else episode.trials[best_so_far[-1] - 1]
@@ -82,7 +81,7 @@ def result_of(ended: Ended, entry: Entry, kind: str) -> Result:
         note="The model wrote no usable test." if generated and not episode.tests else None,
         usage=Usage.total(call.reply.usage for call in ended.calls),
         error=ended.error,
-        extra=entry.extra,
+        extra=ended.extra,
     )
 
 

@@ -1,73 +1,61 @@
-"""Decides whether a command continues the run in a folder, and keeps that run's record."""
+"""Decides whether a command continues the run in a folder."""
 
 import json
-import platform
-import re
-import uuid
-from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
-from mulligan import __version__
 from mulligan.orchestrator import folder as files
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.folder import LockedFolder
 from mulligan.orchestrator.options import flag_of
 from mulligan.orchestrator.plan import Plan
-from mulligan.orchestrator.results import FORMAT
+from mulligan.orchestrator.record import record_of
 from mulligan.orchestrator.terminal import some_of
-from mulligan.workers.settings import ROLES, ModelSettings, Settings
+from mulligan.sandbox import likeness
+from mulligan.workers.settings import LIMITS, ROLES, ModelSettings, Settings
 
 _CHANGES_NO_ANSWER = {
-    "api_base",
-    "price",
-    "concurrency",
-    "request_timeout",
-    "wait_for_model",
-    "sandbox_reuse",
+    *("api_base", "client", "price", "concurrency", "request_timeout", "wait_for_model"),
+    *("sandbox_reuse", *LIMITS),
 }
 _MAY_GROW = {"limit", "samples"}
-_MINOR_VERSION = re.compile(r" \d+\.\d+")
-_LIBRARIES = ("litellm", "celery", "redis", "docker")
 
 
-def begin_or_resume(folder: LockedFolder, plan: Plan, sandbox: dict[str, str]) -> dict[str, Any]:
+def with_stored_limits(settings: Settings, record: dict[str, Any] | None) -> Settings:
+    """A resume that names no limit keeps the stored one, and the price that it was reckoned in."""
+    if record is None:
+        return settings
+    stored = Settings.model_validate(record["settings"])
+    names = [*LIMITS, *record["set_by_workers"], *["price"] * (stored.model == settings.model)]
+    unnamed = (name for name in names if name not in settings.model_fields_set)
+    return settings.model_copy(update={name: getattr(stored, name) for name in unnamed})
+
+
+def begin_or_resume(
+    folder: LockedFolder, plan: Plan, sandbox: dict[str, str] | None, on_a_fleet: bool
+) -> dict[str, Any]:
     """Write and return the run's record. Raises InputError if the folder holds another run."""
-    tasks, settings = plan.tasks, plan.settings
     record = folder.run_record()
     last_summary = folder.read_json(files.SUMMARY) or {}
     if record and (differences := _differences(folder, record, plan, sandbox, last_summary)):
         # A mistyped model name should not cost the user their folder.
-        if last_summary.get("usage", {}).get("calls") != 0 or record["command"] != "run":
+        spent = last_summary.get("usage", {}).get("calls") != 0 or record["left_on"]
+        if spent or record["command"] != "run":
             raise InputError(
                 "\n  ".join([f"{folder.path} holds a different run:", *differences])
                 + "\nRepeat its command to resume it, or name another folder with --out."
             )
         folder.remove(files.LEDGER, files.RESULTS, files.TRANSCRIPTS)
         record = None
-    record = record or {
-        "run": uuid.uuid4().hex[:12],
-        "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "reported_models": {},
-    }
-    earlier = [*record.get("earlier_sandboxes", []), record.get("sandbox")]
-    record |= {
-        "command": plan.command,
-        "samples": plan.origin,
-        "settings": settings.model_dump(mode="json"),
-        "tasks": {"file": tasks.path.name, "sha256": tasks.sha256, "count": len(tasks.lines)},
-        "versions": {
-            "mulligan": __version__,
-            "python": platform.python_version(),
-            **{name: version(name) for name in _LIBRARIES},
-        },
-        "sandbox": sandbox,
-        "earlier_sandboxes": [each for each in earlier if each and each != sandbox],
-    }
+    if record and record["left_on"] and not on_a_fleet:
+        raise InputError(
+            f"{folder.path} has episodes in flight on the Redis at {record['left_on']}: resume it "
+            "with --redis, or they would be paid for twice. If that Redis is gone, name any other."
+        )
+    record = record_of(plan, record)
+    if sandbox and sandbox not in (known := [record["sandbox"], *record["other_sandboxes"]]):
+        record["sandbox"], *record["other_sandboxes"] = filter(None, [*known, sandbox])
     folder.write_run_record(record)
-    folder.write_json(
-        files.TASK_DIGESTS, {"format": FORMAT, "tasks": tasks.digests, "samples": plan.digests}
-    )
+    folder.write_digests(plan.tasks.digests(), plan.digests)
     folder.remove(files.SUMMARY)  # from here on it would be out of date
     return record
 
@@ -76,7 +64,7 @@ def _differences(
     folder: LockedFolder,
     record: dict[str, Any],
     plan: Plan,
-    sandbox: dict[str, str],
+    sandbox: dict[str, str] | None,
     last_summary: dict[str, Any],
 ) -> list[str]:
     tasks, settings = plan.tasks, plan.settings
@@ -88,15 +76,14 @@ def _differences(
     found = setting_differences(
         Settings.model_validate(record["settings"]), settings, refused_stage
     )
-    stored = folder.read_json(files.TASK_DIGESTS) or {}
-    if tasks.sha256 != record["tasks"]["sha256"]:
-        found += _file_differences(
-            f"the task file {tasks.path}", stored.get("tasks", {}), tasks.digests
-        )
-    if plan.origin != record["samples"]:
-        before = dict(sorted(stored.get("samples", {}).items()))
-        found += _file_differences("the samples file", before, dict(sorted(plan.digests.items())))
-    return found + _sandbox_differences(record["sandbox"], sandbox)
+    if tasks.digest != record["tasks"]["digest"]:
+        file = f"the task file {tasks.path}"
+        found.append(_file_difference(file, folder.digests("task"), dict(tasks.digests())))
+    if plan.origin and plan.origin["digest"] != record["samples"]["digest"]:
+        found.append(_file_difference("the samples file", folder.digests("samples"), plan.digests))
+    if sandbox and record["sandbox"] and not found:
+        found = likeness.differences(record["sandbox"], sandbox)
+    return found
 
 
 def setting_differences(old: Settings, new: Settings, free_stage: str | None = None) -> list[str]:
@@ -130,25 +117,16 @@ def _model_differences(name: str, old: Settings, new: Settings, free: str | None
     return list(found)
 
 
-def _file_differences(file: str, stored: dict[str, str], now: dict[str, str]) -> list[str]:
+def _file_difference(file: str, stored: dict[str, str], now: dict[str, str]) -> str:
+    if not stored:  # the folder was collected from Redis, or merged
+        return f"{file} differs from the one that the run began with"
     groups = {
         "changed": [each for each in now if stored.get(each, now[each]) != now[each]],
         "added": [each for each in now if each not in stored],
         "removed": [each for each in stored if each not in now],
     }
     found = [f"{how} {some_of(ids)}" for how, ids in groups.items() if ids]
-    if not found and list(stored) != list(now):
-        found = ["its tasks are in another order"]
-    return [f"{file} differs: {'; '.join(found)}"] if found else []
-
-
-def _sandbox_differences(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    """Only what answers can tell apart: a patch release or another engine is just recorded."""
-    if _MINOR_VERSION.findall(old["interpreter"]) != _MINOR_VERSION.findall(new["interpreter"]):
-        return [_changed("the sandbox's interpreter", old["interpreter"], new["interpreter"])]
-    if "image" in old and "image" in new and old["image"] != new["image"]:
-        return [_changed("the sandbox's image", old["image"], new["image"])]
-    return []
+    return f"{file} differs: {'; '.join(found) or 'its tasks are in another order'}"
 
 
 def _changed(what: str, was: object, now: object) -> str:

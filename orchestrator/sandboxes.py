@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.sandbox import Sandbox, SandboxError
 from mulligan.sandbox.backend import HOW_TO_GET_ONE, Notify
 from mulligan.workers.settings import Settings
 
 
 @contextlib.contextmanager
-def open_sandbox(tasks: TaskSet, settings: Settings, notify: Notify) -> Iterator[Sandbox]:
-    languages = sorted(set(tasks.languages.values()))
+def open_sandbox(languages: list[str], settings: Settings, notify: Notify) -> Iterator[Sandbox]:
     try:
         with Sandbox(settings.sandbox_options(languages), notify) as sandbox:
             yield sandbox

@@ -6,6 +6,7 @@ from fractions import Fraction
 from math import comb
 from typing import Any
 
+from mulligan.orchestrator.plan import Size
 from mulligan.orchestrator.results import FORMAT, Result
 from mulligan.orchestrator.terminal import count, dollars
 from mulligan.workers.records import Usage
@@ -21,14 +22,14 @@ def pass_at_k(samples: int, right: int, k: int) -> float:
 class Tally:
     """Takes results one at a time, and keeps none."""
 
-    def __init__(self, samples: dict[str, int], trials: int) -> None:
-        """`samples` says how many episodes each task has."""
-        self.total = sum(samples.values())
+    def __init__(self, size: Size, trials: int) -> None:
+        self.total = size.episodes
         self.statuses = Counter[str]()
         self.usage = Usage()
         self.first_error: str | None = None
-        self._samples = samples
-        self._right_by_task = Counter[str]()
+        self._size = size
+        self._open_tasks: dict[str, list[bool]] = {}
+        self._closed_tasks = Counter[tuple[int, int]]()  # by their samples, and the right ones
         self._right_by_trial = [Fraction()] * trials
         self._right_by_part: dict[str, Fraction] = {}
         self._false_positives = 0
@@ -47,16 +48,19 @@ class Tally:
         self._signals[result.steered_by, result.graded_by] += 1
         self._without_tests += result.generated_tests == []
         self._empty_reflections += sum(trial.reflection == "" for trial in result.trials)
+        samples = self._size.samples_of(result.id)
+        verdicts = self._open_tasks.setdefault(result.id, [])
+        verdicts.append(result.status == "solved")
+        if len(verdicts) == samples:
+            self._closed_tasks[samples, sum(self._open_tasks.pop(result.id))] += 1
         if result.handed_in is None:
             self.first_error = self.first_error or f"{result.id}: {result.error}"
             return
-        if result.status == "solved":
-            self._right_by_task[result.id] += 1
-        else:
+        if result.status == "failed":
             self._reasons[result.reason or "wrong"] += 1
             self._false_positives += result.trials[result.handed_in - 1].passed
         # Every task weighs the same, however many samples it has.
-        weight = Fraction(1, self._samples[result.id] * len(self._samples))
+        weight = Fraction(1, samples * self._size.tasks)
         for trial in range(len(self._right_by_trial)):
             self._right_by_trial[trial] += weight * result.right_by_trial(trial + 1)
         for part, right in (result.parts or {}).items():
@@ -64,7 +68,7 @@ class Tally:
 
     def summary(self, usage: Usage) -> dict[str, Any]:
         """`usage` also covers the calls of episodes that have not ended."""
-        fewest = min(self._samples.values())
+        fewest = self._size.fewest_samples
         ks = {*range(1, 11), *_LARGER_KS, fewest}
         by_trial = list(map(float, self._right_by_trial))
         return {
@@ -86,16 +90,21 @@ class Tally:
         }
 
     def _pass_at(self, k: int) -> float:
-        alike = Counter((self._samples[each], right) for each, right in self._right_by_task.items())
+        alike = self._closed_tasks + Counter(
+            (self._size.samples_of(each), sum(own)) for each, own in self._open_tasks.items()
+        )
         chances = (
             tasks * pass_at_k(samples, right, k) for (samples, right), tasks in alike.items()
         )
-        return round(sum(chances) / len(self._samples), 12)
+        return round(sum(chances) / max(self._size.tasks, 1), 12)
 
     def _notes(self) -> list[str]:
         notes = [
             f"{count(number, 'episode')} had no hidden tests: the {graded.replace('_', ' ')} "
             "that decided also steered."
+            if graded.endswith("_tests")
+            else f"In {count(number, 'episode')} the {graded.replace('_', ' ')} told the loop when "
+            "to stop, so only the first-try score is comparable with a plain model's."
             for (steered, graded), number in sorted(self._signals.items())
             if steered == graded
         ]
@@ -115,7 +124,7 @@ def _one_name(names: Iterable[str]) -> str | None:
 def describe(summary: dict[str, Any]) -> str:
     total, usage = summary["total"], Usage(**summary["usage"])
     rest = [f"{summary[each]:,} {each}" for each in ("failed", "error", "pending") if summary[each]]
-    solved = f"Solved {summary['solved']:,} of {total:,} ({summary['solved'] / total:.1%})"
+    solved = f"Solved {summary['solved']:,} of {total:,} ({summary['solved'] / max(total, 1):.1%})"
     lines = [", ".join([solved, *rest])]
     if len(summary["solved_by_trial"]) > 1:
         curve = ", ".join(f"{share:.1%}" for share in summary["solved_by_trial"])

@@ -48,6 +48,9 @@ class Pool:
 
     def give_back(self, session: Session) -> None:
         session.evaluations += 1
+        self.keep(session)
+
+    def keep(self, session: Session) -> None:
         with self._lock:
             if session.evaluations < self._options.reuse and not self._closed:
                 self._idle.append(session)

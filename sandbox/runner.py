@@ -1,6 +1,7 @@
 """Evaluates jobs, from any number of threads, and never more at once than there are cores."""
 
 import threading
+from functools import cache
 from typing import Self
 
 from mulligan.sandbox.backend import Notify, choose_backend, open_backend
@@ -12,6 +13,12 @@ from mulligan.sandbox.session import BoxDiedError
 from mulligan.sandbox.types import Job, Outcome, Report, SandboxError, SandboxOptions, Verdict
 
 
+@cache
+def _free_cores(cores: int) -> threading.Semaphore:
+    """Shared by all of a process's sandboxes."""
+    return threading.Semaphore(cores)
+
+
 class Sandbox:
     """Raises SandboxError whenever this machine cannot run a job."""
 
@@ -19,7 +26,7 @@ class Sandbox:
         self.options = options = options or SandboxOptions()
         self.cores = usable_cores()
         self._notify = notify
-        self._free_cores = threading.Semaphore(self.cores)
+        self._free_cores = _free_cores(self.cores)
         self._lock = threading.Lock()
         backends = choose_backend(options, notify)
         self._pools = {name: Pool(each, options, self.cores) for name, each in backends.items()}
@@ -43,11 +50,16 @@ class Sandbox:
                 session = pool.new(probe=LANGUAGES[language].tool)
             except SandboxError as error:
                 raise SandboxError(f"{self.backend}: {error}") from error
-            session.close()
+            pool.keep(session)
             own = pool.backend.description | {"interpreter": session.interpreter}
             for name, value in own.items():
                 facts.setdefault(name, {})[value] = None
-        return {"backend": self.backend} | {name: ", ".join(each) for name, each in facts.items()}
+        limits = self.options.limits
+        return (
+            {"backend": self.backend}
+            | {name: ", ".join(each) for name, each in facts.items()}
+            | {"timeout": str(float(limits.cpu_seconds)), "memory": str(limits.memory)}
+        )
 
     def evaluate(self, job: Job) -> Report:
         if len({isinstance(test, str) for test in job.tests}) != 1:

@@ -17,6 +17,13 @@ class Request:
     model: ModelSettings
     messages: list[Message]
     timeout: float
+    client: str = "auto"
+    with_key: bool = True
+    """Whether the server at `api_base` may be sent this worker's key."""
+
+    @property
+    def guessed_tokens(self) -> int:
+        return guess_tokens("".join(message["content"] for message in self.messages))
 
     @property
     def digest(self) -> str:
@@ -45,7 +52,10 @@ class Journal:
         self._store = store
 
     def ask(self, role: Role, messages: list[Message]) -> Reply:
-        request = Request(role, self._model(role), messages, self._settings.request_timeout)
+        settings = self._settings
+        request = Request(
+            role, self._model(role), messages, settings.request_timeout, settings.client
+        )
         digest = request.digest
         for call in self._unplayed:
             if call.digest == digest:
@@ -72,6 +82,10 @@ class Journal:
         # One seed for all would make every sample and every retry the same.
         own = _digest(model.seed, self._episode.key, self._step)
         return model.model_copy(update={"seed": int(own[:8], 16) >> 1})
+
+
+def guess_tokens(text: str) -> int:
+    return -(-len(text) // 4)
 
 
 def _digest(*parts: object) -> str:

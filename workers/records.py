@@ -18,6 +18,8 @@ class Attempt(Record):
     answer: str
     defect: Literal["no_code", "truncated", "no_answer"] | None = None
     """Set if the reply cannot count as an answer, whatever it holds."""
+    working: str = ""
+    """How the actor came to the answer, where the answer alone does not show it."""
 
 
 class Evaluation(Record):

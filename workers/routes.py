@@ -1,9 +1,9 @@
 """Where an episode goes next: the pool and stage that it waits for."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast, get_args
 
 from mulligan.workers.kinds.protocol import Kind
-from mulligan.workers.loop import next_stage
+from mulligan.workers.loop import best_trial, next_stage
 from mulligan.workers.records import Episode, Pool, Stage
 from mulligan.workers.settings import Settings
 
@@ -21,11 +21,14 @@ class Route(NamedTuple):
         return cls(cast(Pool, pool), cast(Stage, stage))
 
 
+ROUTES = [Route(pool, stage) for pool in get_args(Pool) for stage in get_args(Stage)]
+
+
 class Destination(NamedTuple):
     route: Route | None
     """None once the episode has ended."""
     step: str
-    """Names this stage of this trial in the journal."""
+    """Names this stage of this trial in the journal; or, at the end, the outcome."""
 
 
 def trial_number(episode: Episode, stage: Stage) -> int:
@@ -40,7 +43,8 @@ def step_name(episode: Episode, stage: Stage) -> str:
 def destination(episode: Episode, kind: Kind[Any, Any], settings: Settings) -> Destination:
     stage = next_stage(episode, settings)
     if stage is None:
-        return Destination(None, "")
+        grade = episode.trials[best_trial(episode.trials)].grade
+        return Destination(None, "solved" if grade and grade.correct else "failed")
     return Destination(
         Route(kind.pool(stage, episode) or "model", stage), step_name(episode, stage)
     )

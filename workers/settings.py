@@ -42,11 +42,18 @@ def _comma_list(value: object) -> object:
     return value
 
 
+def _shard(text: str) -> str:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
+    if match is None or int(match[1]) >= int(match[2]):
+        raise ValueError("expected I/N, such as 0/4, where I counts from 0 and is less than N")
+    return f"{int(match[1])}/{int(match[2])}"
+
+
 def _server_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("expected a URL such as http://localhost:8000/v1")
-    if parts.username or parts.password or parts.query:
+    if "@" in parts.netloc or "?" in url or "#" in url:
         raise ValueError("the URL is stored with the run: put credentials in MULLIGAN_API_KEY")
     return url.rstrip("/")
 
@@ -55,19 +62,25 @@ Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Dollars = Annotated[float, Field(ge=0)]
+ServerUrl = Annotated[str, AfterValidator(_server_url)]
+ServerUrls = Annotated[tuple[ServerUrl, ...], BeforeValidator(_comma_list)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_comma_list)]
+Liftable = BeforeValidator(lambda value: None if value == "none" else value)
+
+LIMITS = ("max_cost", "max_tokens_total", "rpm", "tpm")
 
 
-class _Strict(BaseModel):
+class Strict(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
 
-class ModelSettings(_Strict):
+class ModelSettings(Strict):
     """How one stage calls its model. What is None is not sent."""
 
     model: Name | None = None
-    api_base: Annotated[str, AfterValidator(_server_url)] | None = None
+    api_base: ServerUrl | None = None
     temperature: Annotated[float, Field(ge=0)] | None = None
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
     max_tokens: Count | None = None
@@ -82,14 +95,20 @@ class Settings(ModelSettings):
     stages: dict[Role, ModelSettings] = {}
     request_timeout: Seconds = 600
     wait_for_model: Annotated[float, Field(ge=0)] = 60
+    client: Literal["auto", "litellm"] = "auto"
 
-    kind: Literal["code"] = "code"
+    kind: Name = "code"
     strategy: Literal["reflexion", "single", "retry", "last-attempt"] = "reflexion"
     max_trials: Count = 3
     window: Annotated[int, Field(ge=0)] = 3
     tests: Literal["auto", "given", "generated"] = "auto"
     samples: Count = 1
-    concurrency: Annotated[int, Field(ge=1, le=2048)] = 16
+    concurrency: Annotated[int, Field(ge=1, le=100_000)] = 16
+
+    max_cost: Annotated[Annotated[float, Field(gt=0)] | None, Liftable] = None
+    max_tokens_total: Annotated[Count | None, Liftable] = None
+    rpm: Annotated[Annotated[float, Field(gt=0)] | None, Liftable] = None
+    tpm: Annotated[Count | None, Liftable] = None
 
     sandbox: Literal["auto", "docker", "bubblewrap"] = "auto"
     timeout: Seconds = 15
@@ -107,6 +126,7 @@ class Settings(ModelSettings):
     ] = None
     split: Name | None = None
     shuffle: int | None = None
+    shard: Annotated[str, AfterValidator(_shard)] | None = None
 
     @model_validator(mode="after")
     def _sandbox_flags_agree(self) -> Self:

@@ -32,7 +32,7 @@ def act(episode: Episode, context: Context) -> Episode:
 
 
 def evaluate(episode: Episode, context: Context) -> Episode:
-    evaluation = context.kind.evaluate(context.task, episode, context.tools)
+    evaluation = context.kind.evaluate(context.task, episode, context.tools, context.fetch_key)
     return episode.with_last_trial(evaluation=evaluation)
 
 
@@ -44,11 +44,12 @@ def reflect(episode: Episode, context: Context) -> Episode:
 
 def grade(episode: Episode, context: Context) -> Episode:
     """Grade every distinct attempt. Which one is handed in does not depend on it."""
-    key = context.fetch_key()
     grades: dict[Attempt, Grade] = {}
     for trial in episode.trials:
         if trial.attempt not in grades:
-            verdict = context.kind.grade(context.task, key, episode, trial, context.tools)
+            verdict = context.kind.grade(
+                context.task, episode, trial, context.tools, context.fetch_key
+            )
             grades[trial.attempt] = verdict
     graded = (trial.model_copy(update={"grade": grades[trial.attempt]}) for trial in episode.trials)
     return episode.with_trials(*graded)

@@ -12,6 +12,7 @@ from structlog.typing import EventDict, Processor
 
 CONTEXT_FIELDS = ("run", "task", "trial", "stage")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
+_LOGIN = re.compile(r"://[^\s/:@]*:[^\s/]*@")
 _SHORTEST_SECRET = 8  # hiding a shorter value, such as "none", would garble ordinary words
 
 
@@ -26,7 +27,7 @@ def _secrets() -> list[str]:
 def without_secrets(text: str) -> str:
     for secret in _secrets():
         text = text.replace(secret, "[secret]")
-    return text
+    return _LOGIN.sub("://[secret]@", text) if "@" in text else text
 
 
 def _complete(_logger: object, _method: str, event: EventDict) -> EventDict:

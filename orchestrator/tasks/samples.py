@@ -10,7 +10,6 @@ from mulligan.orchestrator.tasks.files import read_file
 from mulligan.orchestrator.tasks.jsonl import Row
 from mulligan.orchestrator.tasks.shapes import take_id
 from mulligan.orchestrator.tasks.taskset import TaskSet
-from mulligan.orchestrator.terminal import some_of
 from mulligan.workers.kinds.code import extract
 from mulligan.workers.kinds.protocol import TaskError
 from mulligan.workers.records import Attempt
@@ -36,7 +35,7 @@ def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
 
     def take(row: Row) -> None:
         task_id = take_id(row.fields, ("task_id", "id", "name"))
-        if task_id not in tasks.lines:
+        if task_id not in tasks:
             raise TaskError(_unknown(task_id, tasks))
         form = next((each for each in _FORMS if row.fields.get(each) is not None), None)
         if form is None:
@@ -61,7 +60,7 @@ def _from_run(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
     samples = (folder.run_record() or {}).get("settings", {}).get("samples", 1)
     answers: dict[str, list[Attempt]] = {}
     for result in folder.results():
-        if result.id not in tasks.lines:
+        if result.id not in tasks:
             raise InputError(f"{path}: {_unknown(result.id, tasks)}")
         own = answers.setdefault(result.id, [])
         own += [NO_ANSWER] * (max(samples, result.sample + 1) - len(own))
@@ -74,4 +73,4 @@ def _from_run(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
 
 
 def _unknown(task_id: str, tasks: TaskSet) -> str:
-    return f"{tasks.path} has no task {task_id!r} (it has {some_of(list(tasks.lines), 3)})"
+    return f"{tasks.path} has no task {task_id!r} (it has {tasks.some_ids()})"

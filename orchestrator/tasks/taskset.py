@@ -4,82 +4,101 @@ import difflib
 import hashlib
 import json
 import random
-import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.scratch import scratch_database
 from mulligan.orchestrator.tasks.files import read_file
 from mulligan.orchestrator.tasks.jsonl import Row
 from mulligan.orchestrator.tasks.shapes import own_shape
 from mulligan.orchestrator.terminal import some_of
-from mulligan.workers.kinds import KINDS
-from mulligan.workers.kinds.protocol import TaskError
+from mulligan.workers import kinds
+from mulligan.workers.kinds.protocol import Kind, TaskError
 from mulligan.workers.records import Record
 from mulligan.workers.settings import Settings
+
+_SCHEMA = """
+CREATE TABLE tasks (id TEXT UNIQUE, line, digest, split, task, key, extra);
+CREATE TABLE candidates (task, rank);
+CREATE TABLE chosen (task);
+"""
 
 
 @dataclass(frozen=True)
 class Entry:
     id: str
+    line: int
     task: Record
     key: Record
-    extra: dict[str, Any]
+    extra: str
+    """As JSON."""
 
 
 class TaskSet:
-    """Raises InputError with all of the file's faults."""
+    """Raises InputError with all of the file's faults. With no --kind, the first row tells."""
 
-    def __init__(self, path: Path, kind_name: str = "code") -> None:
+    def __init__(self, path: Path, settings: Settings | None = None) -> None:
         self.path = path
-        self.kind_name = kind_name
-        self.kind = KINDS[kind_name]
-        self.lines: dict[str, int] = {}
-        self.digests: dict[str, str] = {}
-        """Of each task as read, so that saving the file another way changes none."""
+        self.kind_name = settings.kind if settings and "kind" in settings.model_fields_set else ""
         self.extra_fields: dict[str, int] = {}
-        self.languages: dict[str, str] = {}
-        self._splits: dict[str, str] = {}
-        self._offsets: dict[str, int] = {}
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+        self.count = 0
+        self.languages: set[str] = set()
+        self._digest = hashlib.sha256()
+        self._database = scratch_database(_SCHEMA)
         self.sha256 = read_file(path, self._add)
-        if not self.lines:
+        if not self.count:
             raise InputError(f"{path}: the file holds no task")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._spool.close()
+        self._database.close()
+
+    def __contains__(self, task_id: str) -> bool:
+        return self._line_of(task_id) is not None
 
     def __getitem__(self, task_id: str) -> Entry:
-        self._spool.seek(self._offsets[task_id])
-        task, key, extra = json.loads(self._spool.readline())
-        kind = self.kind
-        return Entry(
-            task_id, kind.task_type.model_validate(task), kind.key_type.model_validate(key), extra
-        )
+        return next(self._entries("tasks WHERE id = ?", task_id))
 
-    def select(self, settings: Settings) -> list[str]:
-        ids = list(self.lines)
-        if settings.split:
-            ids = [each for each in ids if self._splits.get(each) == settings.split]
-            if not ids:
-                known = some_of(sorted(set(self._splits.values()))) or "none"
-                raise InputError(f"--split: {self.path} has no {settings.split!r}; it has {known}")
-        if settings.ids:
-            wanted = set(settings.ids)
-            if unknown := sorted(wanted.difference(ids)):
-                raise InputError(
-                    f"--ids: {self.path} has no task {some_of(unknown)} (it has {some_of(ids, 3)})"
-                )
-            ids = [each for each in ids if each in wanted]
-        if settings.shuffle is not None:
-            # Only random() is promised to repeat on every Python, and a resume relies on that.
-            generator = random.Random(settings.shuffle)
-            ids.sort(key=lambda _: generator.random())
-        return ids[: settings.limit]
+    @property
+    def kind(self) -> Kind[Any, Any]:
+        try:
+            return kinds.load(self.kind_name)
+        except kinds.KindError as error:
+            raise InputError(f"--kind: {error}") from error
+
+    @property
+    def digest(self) -> str:
+        """Of the tasks as read, so that saving the file another way does not change it."""
+        return self._digest.hexdigest()
+
+    def digests(self) -> Iterator[tuple[str, str]]:
+        return self._database.execute("SELECT id, digest FROM tasks ORDER BY rowid")
+
+    def some_ids(self) -> str:
+        first = ", ".join(each for each, _ in islice(self.digests(), 3))
+        return first + (f" and {self.count - 3:,} more" if self.count > 3 else "")
+
+    def choose(self, settings: Settings) -> int:
+        """Apply the options that pick and order tasks. Returns how many `chosen` will give."""
+        self._database.executescript("DELETE FROM candidates; DELETE FROM chosen")
+        # Only random() is promised to repeat on every Python, and a resume relies on that.
+        rank = float if settings.shuffle is None else random.Random(settings.shuffle).random
+        ranked = ((row, rank()) for row in self._candidates(settings))
+        self._database.executemany("INSERT INTO candidates VALUES (?, ?)", ranked)
+        ordered = self._database.execute("SELECT task FROM candidates ORDER BY rank, task")
+        # Dealt in turn, so that a task keeps its shard when --limit grows.
+        shard, shards = map(int, (settings.shard or "0/1").split("/"))
+        dealt = islice(ordered, shard, settings.limit, shards)
+        return max(self._database.executemany("INSERT INTO chosen VALUES (?)", dealt).rowcount, 0)
+
+    def chosen(self) -> Iterator[Entry]:
+        return self._entries("chosen JOIN tasks ON tasks.rowid = chosen.task ORDER BY chosen.rowid")
 
     def warnings(self) -> list[str]:
         """A misspelt `hidden_tests` would quietly grade nothing."""
@@ -89,24 +108,63 @@ class TaskSet:
             if (close := difflib.get_close_matches(name.lower(), self.kind.fields, 1, 0.8))
         ]
 
+    def _candidates(self, settings: Settings) -> Iterator[int]:
+        wanted, splits = set(settings.ids or ()), set()
+        unknown = set(wanted)
+        for row, task_id, split in self._database.execute("SELECT rowid, id, split FROM tasks"):
+            splits.add(split)
+            if settings.split in (None, split) and (not wanted or task_id in wanted):
+                unknown.discard(task_id)
+                yield row
+        if settings.split and settings.split not in splits:
+            known = some_of(sorted(filter(None, splits))) or "none"
+            raise InputError(f"--split: {self.path} has no {settings.split!r}; it has {known}")
+        if unknown:
+            where = f"in {settings.split}" if settings.split else f"(it has {self.some_ids()})"
+            raise InputError(f"--ids: {self.path} has no task {some_of(sorted(unknown))} {where}")
+
+    def _entries(self, source: str, *values: str) -> Iterator[Entry]:
+        query = f"SELECT id, line, tasks.task, key, extra FROM {source}"
+        task_type, key_type = self.kind.task_type, self.kind.key_type
+        for task_id, line, task, key, extra in self._database.execute(query, values):
+            parts = task_type.model_validate_json(task), key_type.model_validate_json(key)
+            yield Entry(task_id, line, *parts, extra)
+
+    def _line_of(self, task_id: str) -> int | None:
+        found = self._database.execute("SELECT line FROM tasks WHERE id = ?", [task_id]).fetchone()
+        return found[0] if found else None
+
     def _add(self, row: Row) -> None:
+        self.kind_name = self.kind_name or kinds.detect(row.fields)
+        kind = self.kind
         task_id, fields = own_shape(row.fields)
-        first = self.lines.setdefault(task_id, row.line)
-        if first != row.line:
+        if (first := self._line_of(task_id)) is not None:
             raise TaskError(f"duplicate id {task_id!r}, first used on line {first}")
-        if (kind := fields.pop("kind", None)) not in (None, self.kind_name):
-            raise TaskError(f"`kind` is {kind!r}; only {self.kind_name} is supported")
-        task, key = self.kind.read(fields)
-        extra = {name: value for name, value in fields.items() if name not in self.kind.fields}
+        added = self._database.execute(
+            "INSERT INTO tasks (id, line) VALUES (?, ?)", [task_id, row.line]
+        )
+        if (named := fields.pop("kind", None)) not in (None, self.kind_name):
+            raise TaskError(f"`kind` is {named!r}, but this file is read as {self.kind_name}")
+        task, key = kind.read(fields)
+        extra = {name: value for name, value in fields.items() if name not in kind.fields}
         for name in extra:
             self.extra_fields.setdefault(name, row.line)
         # NaN is not JSON, and one would make a line of the results unreadable to other tools.
         extra = json.loads(json.dumps(extra), parse_constant=lambda _: None)
-        self.languages[task_id] = task.language
-        if fields.get("split") is not None:
-            self._splits[task_id] = str(fields["split"])
-        self._offsets[task_id] = self._spool.tell()
-        self._spool.write(json.dumps([task.model_dump(), key.model_dump(), extra]).encode() + b"\n")
         as_written = {name: value for name, value in fields.items() if value not in (None, [])}
-        written = json.dumps(as_written, sort_keys=True).encode()
-        self.digests[task_id] = hashlib.sha256(written).hexdigest()[:16]
+        digest = hashlib.sha256(json.dumps(as_written, sort_keys=True).encode()).hexdigest()[:16]
+        split = None if fields.get("split") is None else str(fields["split"])
+        self._database.execute(
+            "UPDATE tasks SET (digest, split, task, key, extra) = (?, ?, ?, ?, ?) WHERE rowid = ?",
+            [
+                digest,
+                split,
+                task.model_dump_json(),
+                key.model_dump_json(),
+                json.dumps(extra),
+                added.lastrowid,
+            ],
+        )
+        self._digest.update(json.dumps([task_id, digest]).encode())
+        self.languages.update(filter(None, [kind.language(task)]))
+        self.count += 1

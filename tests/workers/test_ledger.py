@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mulligan.workers.errors import EpisodeError, RetryError
+from mulligan.workers.fleet.ledger import Ledger, Submission
 from mulligan.workers.journal import Journal
-from mulligan.workers.ledger import Ledger, Submission
 from mulligan.workers.records import Episode, Reply, Usage
 from mulligan.workers.routes import Destination, Route
 from mulligan.workers.settings import Settings

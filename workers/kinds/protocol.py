@@ -1,6 +1,6 @@
 """What a kind of task provides, and what a worker provides to it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -46,7 +46,7 @@ class Signals:
 
 
 class Kind(Protocol[TaskT, KeyT]):
-    """A task is what a model may see. Its key holds the rest, and only reaches `grade`."""
+    """A task is what a model may see. Its key holds the rest, and reaches no stage that prompts."""
 
     task_type: type[TaskT]
     key_type: type[KeyT]
@@ -55,6 +55,9 @@ class Kind(Protocol[TaskT, KeyT]):
 
     def read(self, row: Mapping[str, Any]) -> tuple[TaskT, KeyT]:
         """Raises TaskError."""
+
+    def language(self, task: TaskT) -> str | None:
+        """What its sandbox must be able to run, if it needs one."""
 
     def signals(self, task: TaskT, key: KeyT, settings: Settings) -> Signals: ...
 
@@ -65,11 +68,18 @@ class Kind(Protocol[TaskT, KeyT]):
 
     def act(self, task: TaskT, memory: Memory, settings: Settings, tools: Tools) -> Attempt: ...
 
-    def evaluate(self, task: TaskT, episode: Episode, tools: Tools) -> Evaluation:
-        """Judge the episode's last attempt."""
+    def evaluate(
+        self, task: TaskT, episode: Episode, tools: Tools, fetch_key: Callable[[], KeyT]
+    ) -> Evaluation:
+        """Judge the episode's last attempt. If the key has a say, `signals` must tell."""
 
     def reflection_prompt(self, task: TaskT, memory: Memory) -> list[Message]: ...
 
     def grade(
-        self, task: TaskT, key: KeyT, episode: Episode, trial: Trial, tools: Tools
+        self,
+        task: TaskT,
+        episode: Episode,
+        trial: Trial,
+        tools: Tools,
+        fetch_key: Callable[[], KeyT],
     ) -> Grade: ...

@@ -1,6 +1,6 @@
 """The stages of a code task."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from mulligan.sandbox.languages import LANGUAGES
@@ -34,6 +34,9 @@ class CodeKind:
     def read(self, row: Mapping[str, Any]) -> tuple[CodeTask, CodeKey]:
         return read(row)
 
+    def language(self, task: CodeTask) -> str:
+        return task.language
+
     def signals(self, task: CodeTask, key: CodeKey, settings: Settings) -> Signals:
         grader = HIDDEN if key.hidden_tests else GIVEN if task.tests else None
         if task.tests and settings.tests != "generated":
@@ -64,7 +67,9 @@ class CodeKind:
         defect = "truncated" if reply.truncated else None if code else "no_code"
         return Attempt.model_validate({"answer": code, "defect": defect})
 
-    def evaluate(self, task: CodeTask, episode: Episode, tools: Tools) -> Evaluation:
+    def evaluate(
+        self, task: CodeTask, episode: Episode, tools: Tools, fetch_key: Callable[[], CodeKey]
+    ) -> Evaluation:
         attempt = episode.trials[-1].attempt
         if attempt.defect:
             advice = feedback.DEFECTS[attempt.defect]
@@ -90,8 +95,14 @@ class CodeKind:
         return _prompt("code_reflect", task, memory=memory)
 
     def grade(
-        self, task: CodeTask, key: CodeKey, episode: Episode, trial: Trial, tools: Tools
+        self,
+        task: CodeTask,
+        episode: Episode,
+        trial: Trial,
+        tools: Tools,
+        fetch_key: Callable[[], CodeKey],
     ) -> Grade:
+        key = fetch_key()
         if trial.attempt.defect:
             parts = dict.fromkeys(key.parts, False)
             return Grade(correct=False, reason=trial.attempt.defect, parts=parts)

@@ -1,0 +1,31 @@
+"""Whether a run's cost can be held to --max-cost."""
+
+from mulligan.orchestrator.errors import InputError
+from mulligan.workers.clients.names import known_price
+from mulligan.workers.records import Usage
+from mulligan.workers.settings import ROLES, Settings
+
+
+def charged(settings: Settings, spent: Usage) -> float | None:
+    """What counts against --max-cost so far. Raises InputError if a model's price is unknown."""
+    if settings.max_cost is None:
+        return None
+    prices = []
+    for role in ROLES:
+        model = settings.model_for(role)
+        if (price := known_price(model)) is None:
+            own = model.model != settings.model
+            how = (
+                f"`price = [IN, OUT]` under [stages.{role}] in --config"
+                if own
+                else "--price IN,OUT"
+            )
+            raise InputError(
+                f"--max-cost needs a price, and that of {model.model} is unknown. Give {how}, in "
+                "dollars for a million tokens, or limit --max-tokens-total instead."
+            )
+        prices.append(price)
+    if spent.cost is not None:
+        return spent.cost
+    # Calls made before there was a price are charged the dearest one.
+    return max(spent.input_tokens * a + spent.output_tokens * b for a, b in prices) / 1e6

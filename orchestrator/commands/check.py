@@ -1,0 +1,70 @@
+"""`mulligan check`: what a task file holds, and whether its tests can be trusted."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from mulligan.orchestrator.config import Config
+from mulligan.orchestrator.errors import FAILED, OK, InputError
+from mulligan.orchestrator.references import Findings, try_references
+from mulligan.orchestrator.sandboxes import open_sandbox
+from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.orchestrator.terminal import count, inert, some_of
+
+
+def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
+    settings, findings = config.settings, None
+    with TaskSet(path, settings) as tasks:
+        for warning in tasks.warnings():
+            _say(f"warning: {warning}")
+        tasks.choose(settings)
+        ids, signals, languages = [], [], Counter[str]()
+        for entry in tasks.chosen():
+            ids.append(entry.id)
+            signals.append(tasks.kind.signals(entry.task, entry.key, settings))
+            languages.update(filter(None, [tasks.kind.language(entry.task)]))
+        if references and tasks.kind_name != "code":
+            raise InputError(f"--references is for code tasks, and {path} holds {tasks.kind_name}")
+        if references and ids:
+            with open_sandbox(sorted(languages), settings, _say) as sandbox:
+                _say(f"Trying {count(len(ids), 'task')} on {sandbox.describe()['interpreter']}.")
+                findings = try_references(list(tasks.chosen()), sandbox)
+    if as_json:
+        facts = {
+            "tasks": len(ids),
+            "kind": tasks.kind_name,
+            "ids": ids,
+            "languages": languages,
+            "steered_by": Counter(each.steered_by for each in signals),
+            "graded_by": Counter(each.graded_by for each in signals),
+            "extra_fields": list(tasks.extra_fields),
+        }
+        print(json.dumps(facts | ({"references": asdict(findings)} if findings else {})))
+    else:
+        what = count(len(ids), f"{tasks.kind_name} task")
+        what += f" in {' and '.join(languages)}" if languages else ""
+        lines = [f"{path}: {what}: {some_of(ids)}"]
+        for each, number in Counter(signals).most_common():
+            uses = f"steered by {each.steered_by}, graded by {each.graded_by}"
+            lines.append(f"{number:,} {uses.replace('_', ' ')}")
+        if tasks.extra_fields:
+            lines.append(f"kept under `extra`: {some_of(list(tasks.extra_fields), 10)}")
+        print(inert("\n  ".join([*lines, *(_describe(findings) if findings else ())])))
+    return FAILED if findings and (findings.failing or findings.pass_an_empty_answer) else OK
+
+
+def _describe(findings: Findings) -> Iterator[str]:
+    yield f"references: {findings.passed:,} pass, {len(findings.failing):,} fail"
+    for task_id, why in findings.failing.items():
+        yield f"{task_id}: its reference fails: {' '.join(why.split())[:300]}"
+    for task_id in findings.pass_an_empty_answer:
+        yield f"{task_id}: its tests pass an empty answer"
+    if findings.without_reference:
+        yield f"no reference to try: {some_of(findings.without_reference)}"
+
+
+def _say(message: str) -> None:
+    print(inert(message), file=sys.stderr)

@@ -1,0 +1,50 @@
+"""`mulligan cancel`, `resume` and `delete`: change a run that is in a fleet's Redis."""
+
+from mulligan.orchestrator.config import Config
+from mulligan.orchestrator.errors import OK, InputError
+from mulligan.orchestrator.feeder import open_ledger
+from mulligan.orchestrator.fleets import Fleet
+from mulligan.orchestrator.terminal import count
+from mulligan.workers.fleet.entries import Stop
+from mulligan.workers.records import Usage
+from mulligan.workers.settings import Settings
+
+
+def cancel(run: str, config: Config) -> int:
+    with Fleet(config.output.redis) as fleet:
+        ledger = fleet.ledger(run)
+        if not ledger.status().pending:
+            print(f"The run {run} has already finished.")
+            return OK
+        ledger.stop(Stop("cancelled", "", "the run was cancelled"))
+    print(f"Cancelled {run}. No further call starts, and `mulligan wait` collects what has ended.")
+    return OK
+
+
+def resume(run: str, config: Config) -> int:
+    with Fleet(config.output.redis) as fleet:
+        ledger = fleet.ledger(run)
+        changes = config.settings.model_dump(exclude_unset=True)
+        open_ledger(ledger, Settings.model_validate(ledger.plan("settings") | changes), Usage())
+        pending = ledger.status().pending
+        if pending:
+            fleet.roster.open_run(run)
+    print(f"Resumed {run}, with {count(pending, 'episode')} left.")
+    return OK
+
+
+def delete(run: str, config: Config, force: bool) -> int:
+    with Fleet(config.output.redis) as fleet:
+        ledger = fleet.ledger(run)
+        status = ledger.status()
+        if status.pending and not status.stop and run in fleet.roster.open_runs():
+            raise InputError(f"the run {run} is under way: `mulligan cancel` it first")
+        never_collected = status.usage.calls and not ledger.collector()[0]
+        if (status.uncollected or status.leased or never_collected) and not force:
+            raise InputError(
+                f"the run {run} has results that no folder holds: "
+                "collect them with `mulligan wait`, or give --force"
+            )
+        fleet.delete(ledger)
+    print(f"Deleted {run}.")
+    return OK

@@ -1,0 +1,83 @@
+"""`mulligan doctor`: what works on this machine. It tries each part, and calls no model."""
+
+import os
+import platform
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from mulligan import __version__
+from mulligan.orchestrator.config import Config
+from mulligan.orchestrator.embedded import PrivateRedis, find_redis
+from mulligan.orchestrator.errors import BAD_INPUT, OK, InputError
+from mulligan.orchestrator.terminal import inert
+from mulligan.sandbox import Job, Sandbox, SandboxError, SandboxOptions
+from mulligan.sandbox.backend import HOW_TO_GET_ONE
+from mulligan.sandbox.cores import usable_cores
+from mulligan.sandbox.languages import LANGUAGES
+
+_TRIAL_JOB = Job("def twice(x): return 2 * x", ("assert twice(2) == 4", "assert twice(2) == 5"))
+
+
+def doctor(config: Config) -> int:
+    settings = config.settings
+    _line(
+        True,
+        "mulligan",
+        f"{__version__}, Python {platform.python_version()}, {usable_cores()} cores",
+    )
+    has_redis = _line(*_try_redis())
+    backends: list[Literal["docker", "bubblewrap"]] = (
+        ["docker", "bubblewrap"] if settings.sandbox == "auto" else [settings.sandbox]
+    )
+    options = settings.sandbox_options(["python"])
+    working = [_line(*_try_sandbox(replace(options, backend=backend))) for backend in backends]
+    if any(working):
+        for language in sorted(LANGUAGES.keys() - {"python"}):
+            _line(*_try_language(replace(options, backend=backends[working.index(True)]), language))
+    keys = sorted(name for name, value in os.environ.items() if name.endswith("_API_KEY") and value)
+    no_keys = "none set. A hosted model needs one, such as OPENAI_API_KEY; a local one does not"
+    _line(bool(keys), "keys", ", ".join(keys) or no_keys)
+    if not any(working):
+        print(f"\nA run needs one sandbox. {HOW_TO_GET_ONE}")
+    ready = has_redis and any(working)
+    print("\nReady to run." if ready else "\nNot ready to run.")
+    return OK if ready else BAD_INPUT
+
+
+def _try_redis() -> tuple[bool, str, str]:
+    try:
+        server = find_redis()
+        with tempfile.TemporaryDirectory() as folder, PrivateRedis(server, Path(folder)) as redis:
+            info: Any = redis.client.info("server")
+    except InputError as error:
+        return False, "redis", str(error)
+    return True, "redis", f"{server}, {info.get('valkey_version') or info['redis_version']}"
+
+
+def _try_sandbox(options: SandboxOptions) -> tuple[bool, str, str]:
+    try:
+        with Sandbox(options, print) as sandbox:
+            facts, report = sandbox.describe(), sandbox.evaluate(_TRIAL_JOB)
+    except SandboxError as error:
+        return False, options.backend, str(error).removeprefix(f"{options.backend}: ")
+    if report.passes != 1:
+        return False, options.backend, f"it misjudged a trial answer: {report.outcomes}"
+    shown = (facts[each] for each in ("engine", "image", "python", "interpreter") if each in facts)
+    return True, options.backend, ", ".join(shown)
+
+
+def _try_language(options: SandboxOptions, language: str) -> tuple[bool, str, str]:
+    if options.backend == "docker" and not (options.image or os.environ.get("MULLIGAN_IMAGE")):
+        return True, language, f"not tried: {LANGUAGES[language].image} is pulled on first use"
+    try:
+        with Sandbox(replace(options, languages=(language,))) as sandbox:
+            return True, language, sandbox.describe()["interpreter"]
+    except SandboxError as error:
+        return False, language, f"{error}. Install {LANGUAGES[language].tool} there, to use it"
+
+
+def _line(works: bool, part: str, detail: str) -> bool:
+    print(inert(f"{'ok' if works else 'no':<4}{part:<12}{detail}"))
+    return works

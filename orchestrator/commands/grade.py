@@ -1,0 +1,61 @@
+"""`mulligan grade`: ready-made answers enter the loop at its last stage."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+from mulligan.orchestrator.config import Config
+from mulligan.orchestrator.console import Console
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.execute import execute
+from mulligan.orchestrator.plan import Plan, Size
+from mulligan.orchestrator.tasks.samples import NO_ANSWER, read_samples
+from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
+from mulligan.sandbox.cores import usable_cores
+from mulligan.workers.kinds.protocol import Signals
+from mulligan.workers.records import Episode, Evaluation, Trial
+from mulligan.workers.settings import Settings
+
+_UNCHECKED = Evaluation(passed=False, score=0.0, feedback="", checked=False)
+
+
+class GradingPlan(Plan):
+    command = "grade"
+    calls_models = False
+    cannot_write_tests = "`grade` calls no model"
+
+    def __init__(self, tasks: TaskSet, samples: Path, settings: Settings) -> None:
+        super().__init__(tasks, settings)
+        if tasks.kind_name != "code":
+            raise InputError(
+                f"{tasks.path}: `grade` takes code tasks, and these are {tasks.kind_name}"
+            )
+        self._answers = read_samples(samples, tasks)
+        counts = {entry.id: len(self._answers.get(entry.id, ())) for entry in tasks.chosen()}
+        self.unanswered = [each for each, number in counts.items() if not number]
+        # A task with no answer fails as many samples as the others have, so it weighs no less.
+        most = max(map(len, self._answers.values()))
+        self.size = Size(len(counts), most, {each: n for each, n in counts.items() if 0 < n < most})
+        self.digests = {each: _digest(repr(own)) for each, own in self._answers.items()}
+        self.origin = {"file": samples.name, "digest": _digest(repr(sorted(self.digests.items())))}
+
+    def signals(self, entry: Entry) -> Signals:
+        return replace(super().signals(entry), steered_by="nothing")
+
+    def episode(self, entry: Entry, sample: int) -> Episode:
+        attempt = self._answers[entry.id][sample] if entry.id in self._answers else NO_ANSWER
+        trial = Trial(attempt=attempt, evaluation=_UNCHECKED)
+        return super().episode(entry, sample).with_trials(trial)
+
+
+def grade(tasks_path: Path, samples: Path, config: Config) -> int:
+    fixed: dict[str, object] = {"strategy": "single", "tests": "given"}
+    if "concurrency" not in config.settings.model_fields_set and not config.output.redis:
+        fixed["concurrency"] = 8 * usable_cores()
+    settings = config.settings.model_copy(update=fixed)
+    with Console(config.output) as console, TaskSet(tasks_path) as tasks:
+        return execute(GradingPlan(tasks, samples, settings), config.output, console)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

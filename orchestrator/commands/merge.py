@@ -1,0 +1,114 @@
+"""`mulligan merge`: join the shards of one run into a folder like the whole run's."""
+
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from mulligan.orchestrator import folder as files
+from mulligan.orchestrator.collector import Collector
+from mulligan.orchestrator.conclude import conclude
+from mulligan.orchestrator.config import Config
+from mulligan.orchestrator.console import Console
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.fleets import salvage
+from mulligan.orchestrator.folder import LockedFolder, RunFolder
+from mulligan.orchestrator.plan import Size
+from mulligan.orchestrator.record import new_id
+from mulligan.orchestrator.resume import setting_differences
+from mulligan.orchestrator.terminal import some_of
+from mulligan.sandbox import likeness
+from mulligan.workers.settings import LIMITS, Settings
+
+Facts = dict[str, Any]
+
+
+def merge(paths: list[Path], config: Config) -> int:
+    out = config.output.folder
+    # The same command again may find its own output among the folders of a pattern.
+    shards = _in_order([each for each in paths if each.resolve() != out.resolve()] or paths)
+    record = _joined(list(shards.values()))
+    earlier = RunFolder(out).run_record()
+    if earlier and earlier["merged_from"] != record["merged_from"]:
+        raise InputError(f"{out} holds a different run: name another folder with --out")
+    for path in shards:
+        if (path / files.LEDGER).exists():
+            with LockedFolder(path) as unfinished:
+                salvage(unfinished)
+    with Console(config.output) as console, LockedFolder(out) as folder:
+        folder.write_run_record(record)
+        folder.remove(files.SUMMARY)
+        folder.rewrite_transcripts(chain(*(RunFolder(each).transcripts() for each in shards)))
+        folder.rewrite_results(chain(*(RunFolder(each).results() for each in shards)))
+        again = "Resume their shards, and merge again."
+        return conclude(Collector(folder, record, retry_errors=False), None, console, again, again)
+
+
+def _in_order(paths: list[Path]) -> dict[Path, Facts]:
+    """Raises InputError unless these are all the shards of one run, each once."""
+    found: dict[str, tuple[Path, Facts]] = {}
+    for path in paths:
+        record = RunFolder(path).run_record()
+        if record is None or not (shard := record["settings"]["shard"]):
+            raise InputError(f"{path} holds no run that was made with --shard")
+        for other, theirs in found.values():
+            if differences := _differences(theirs, record):
+                raise InputError(
+                    "\n  ".join([f"{path} is of another run than {other}:", *differences])
+                )
+        if shard in found:
+            raise InputError(f"{path} and {found[shard][0]} are both shard {shard}")
+        found[shard] = path, record
+    total = _number_of_shards(found[shard][1])
+    wanted = [f"{number}/{total}" for number in range(total)]
+    if missing := [each for each in wanted if each not in found]:
+        raise InputError(f"the merged score would leave out tasks: no shard {some_of(missing)}")
+    return dict(found[each] for each in wanted)
+
+
+def _number_of_shards(record: Facts) -> int:
+    return int(record["settings"]["shard"].partition("/")[2])
+
+
+def _differences(first: Facts, second: Facts) -> list[str]:
+    old, new = (Settings.model_validate(it["settings"] | {"shard": None}) for it in (first, second))
+    found = setting_differences(old, new) or setting_differences(new, old)
+    if _number_of_shards(first) != _number_of_shards(second):
+        found.append("the number of shards differs")
+    for part in ("tasks", "samples"):
+        if (first[part] or {}).get("digest") != (second[part] or {}).get("digest"):
+            found.append(f"the {part} differ")
+    if first["sandbox"] and second["sandbox"]:
+        found += likeness.differences(first["sandbox"], second["sandbox"])
+    return found
+
+
+def _joined(records: list[Facts]) -> Facts:
+    first, sizes = records[0], [Size(**each["size"]) for each in records]
+    exceptions = {task: samples for each in sizes for task, samples in each.exceptions.items()}
+    models: dict[str, list[str]] = {}
+    sandboxes: list[dict[str, str]] = []
+    for each in records:
+        for role, names in each["reported_models"].items():
+            models[role] = sorted({*models.get(role, []), *names})
+        own = filter(None, [each["sandbox"], *each["other_sandboxes"]])
+        sandboxes += [sandbox for sandbox in own if sandbox not in sandboxes]
+    unanswered = [task for each in records for task in each["unanswered"] or ()]
+    return (
+        first
+        | {
+            "run": new_id(),
+            "mark": new_id(),
+            "left_on": None,
+            "merged_from": [each["run"] for each in records],
+            "started": min(each["started"] for each in records),
+            "settings": first["settings"]
+            | dict.fromkeys(("shard", *LIMITS)),  # limits were a shard's
+            "size": asdict(Size(sum(each.tasks for each in sizes), sizes[0].samples, exceptions)),
+            "unanswered": None if first["unanswered"] is None else unanswered,
+            "reported_models": models,
+            "estimated_tokens": any(each["estimated_tokens"] for each in records),
+            "sandbox": sandboxes[0] if sandboxes else None,
+            "other_sandboxes": sandboxes[1:],
+        }
+    )

@@ -1,0 +1,122 @@
+"""`mulligan status`: a fleet's runs and workers."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from mulligan.orchestrator.config import Config
+from mulligan.orchestrator.errors import OK
+from mulligan.orchestrator.fleets import Fleet
+from mulligan.orchestrator.gaps import NO_WORKER, gaps
+from mulligan.orchestrator.terminal import count, dollars, inert
+from mulligan.workers.fleet.entries import Status
+from mulligan.workers.fleet.ledger import Ledger
+from mulligan.workers.fleet.roster import FORMAT, Process
+from mulligan.workers.settings import LIMITS
+
+Facts = dict[str, Any]
+
+
+def status(run: str | None, config: Config, as_json: bool) -> int:
+    with Fleet(config.output.redis) as fleet:
+        processes, problems = fleet.roster.processes(), fleet.risks()
+        every = (Ledger(fleet.client, each) for each in fleet.roster.runs())
+        runs = []
+        for ledger in [fleet.ledger(run)] if run else every:
+            if ledger.format() == FORMAT:
+                runs.append(_run(ledger, processes, ledger.run in fleet.roster.open_runs()))
+            elif found := ledger.format():
+                problems.append(f"the run {ledger.run} has format {found}, and we read {FORMAT}")
+    workers = _workers(processes)
+    if as_json and run:
+        problems += runs[0]["problems"]
+        print(json.dumps(runs[0] | {"workers": workers, "problems": problems}))
+    elif as_json:
+        problems += [] if workers else [NO_WORKER]
+        print(json.dumps({"runs": runs, "workers": workers, "problems": problems}))
+    else:
+        lines = [line for each in runs for line in _describe_run(each)] or ["No runs."]
+        lines += [*_describe_workers(workers), *(f"Warning: {each}" for each in problems)]
+        print(inert("\n".join(lines)))
+    return OK
+
+
+def _run(ledger: Ledger, processes: list[Process], is_open: bool) -> Facts:
+    now, queues, record = ledger.status(), ledger.queues(), ledger.plan("record")
+    settings = ledger.plan("settings") or {}
+    state = "running" if is_open else "uploading"
+    if now.stop:
+        state = "cancelled" if now.stop.why == "cancelled" else "stopped"
+    state = state if now.pending else "finished"
+    problems = []
+    if state == "running":
+        problems = [*gaps(ledger.run, list(queues), processes), *_hindrances(now)]
+    return {
+        "run": ledger.run,
+        "state": state,
+        "stopped": vars(now.stop) if now.stop and now.pending else None,
+        "tasks": record["tasks"]["file"],
+        "model": settings.get("model"),
+        "complete": not now.pending,
+        "total": now.total,
+        **now.outcomes,
+        "pending": now.pending,
+        "waiting": now.waiting,
+        "running": now.leased,
+        "uncollected": now.uncollected,
+        "queues": {route.stage: depth for route, depth in queues.items()},
+        "usage": now.usage.model_dump(),
+        "limits": {name: settings[name] for name in LIMITS if settings.get(name)},
+        "problems": problems,
+    }
+
+
+def _hindrances(now: Status) -> Iterator[str]:
+    if now.trouble:
+        yield f"retrying: {now.trouble}"
+    if now.window:
+        yield f"the provider has throttled: at most {count(now.window, 'call')} in flight for now"
+    if now.crowded and now.uncollected:
+        yield "Redis is nearly full: no episode is admitted until `mulligan wait` collects"
+    if not (now.waiting or now.active):
+        yield "the rest was never submitted: repeat the `mulligan run` command that began it"
+
+
+def _workers(processes: list[Process]) -> list[Facts]:
+    workers: dict[str, Facts] = {}
+    for each in sorted(processes, key=lambda process: (process.worker, process.pool)):
+        new = {"name": each.worker, "version": each.version, "pools": {}, "refusals": {}}
+        worker = workers.setdefault(each.worker, new)
+        pool = worker["pools"].setdefault(each.pool, {"slots": 0, "busy": 0})
+        pool["slots"] += each.slots
+        pool["busy"] += each.busy
+        worker["refusals"] |= each.refusals
+    return list(workers.values())
+
+
+def _describe_run(run: Facts) -> Iterator[str]:
+    why = f": {run['stopped']['cause']}" if run["state"] == "stopped" else ""
+    what = ", ".join(filter(None, [run["tasks"], run["model"]]))
+    yield f"Run {run['run']} ({what}): {run['state']}{why}"
+    outcomes = ", ".join(f"{run[each]:,} {each}" for each in ("solved", "failed", "error"))
+    done = f"{run['total'] - run['pending']:,} of {run['total']:,} done"
+    yield f"  {done}: {outcomes}; {run['uncollected']:,} to collect"
+    if run["pending"]:
+        queues = ", ".join(f"{stage} {depth:,}" for stage, depth in run["queues"].items())
+        queued = f"queued: {queues or 'none'}"
+        yield f"  {run['running']:,} running, {run['waiting']:,} waiting; {queued}"
+    usage = run["usage"]
+    tokens = usage["input_tokens"] + usage["output_tokens"]
+    limits = [f"--{name.replace('_', '-')} {value:,}" for name, value in run["limits"].items()]
+    cost = f", {dollars(usage['cost'])}" if usage["calls"] else ""
+    yield "; ".join([f"  {count(usage['calls'], 'call')}, {tokens:,} tokens{cost}", *limits])
+    yield from (f"  Note: {each}" for each in run["problems"] if each != NO_WORKER)
+
+
+def _describe_workers(workers: list[Facts]) -> Iterator[str]:
+    if not workers:
+        yield f"Warning: {NO_WORKER}"
+    for worker in workers:
+        pools = (f"{name} {it['busy']} of {it['slots']}" for name, it in worker["pools"].items())
+        yield f"Worker {worker['name']} ({worker['version']}), slots busy: {', '.join(pools)}"
+        yield from (f"  Refuses {run}: {why}" for run, why in worker["refusals"].items())

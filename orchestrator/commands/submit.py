@@ -1,0 +1,68 @@
+"""`mulligan submit`: put a whole run into a fleet's Redis, and leave."""
+
+import contextlib
+from pathlib import Path
+
+import redis
+import structlog
+
+from mulligan.orchestrator import budget
+from mulligan.orchestrator.commands.run import check_models
+from mulligan.orchestrator.config import Config
+from mulligan.orchestrator.console import Console
+from mulligan.orchestrator.errors import OK, InputError
+from mulligan.orchestrator.feeder import Feeder, open_ledger
+from mulligan.orchestrator.fleets import Fleet
+from mulligan.orchestrator.gaps import NO_WORKER
+from mulligan.orchestrator.plan import Plan
+from mulligan.orchestrator.record import record_of
+from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.orchestrator.terminal import count
+from mulligan.workers.fleet.connection import is_crowded
+from mulligan.workers.fleet.ledger import Ledger
+from mulligan.workers.records import Usage
+
+log = structlog.get_logger()
+
+
+def submit(path: Path, config: Config) -> int:
+    with Console(config.output) as console:
+        check_models(config.settings)
+        budget.charged(config.settings, Usage())
+        with TaskSet(path, config.settings) as tasks, Fleet(config.output.redis) as fleet:
+            plan = Plan(tasks, config.settings)
+            fleet.check_workers()
+            for warning in (*tasks.warnings(), *fleet.risks()):
+                log.warning(warning)
+            run = _upload(plan, fleet)
+            print(run, flush=True)
+            console.say(
+                f"Submitted {count(plan.size.episodes, 'episode')}. "
+                f"Collect them with `mulligan wait {run} --redis URL --out DIR`."
+            )
+            if not fleet.roster.processes():
+                log.warning(NO_WORKER)
+    return OK
+
+
+def _upload(plan: Plan, fleet: Fleet) -> str:
+    """Workers see the run only once it is whole, so a failed upload spends nothing."""
+    record, feeder = record_of(plan), Feeder(plan, (), {})
+    ledger = Ledger(fleet.client, record["run"])
+    try:
+        fleet.roster.add_run(ledger.run)
+        feeder.describe(ledger, record)
+        open_ledger(ledger, plan.settings, Usage())
+        while not feeder.exhausted:
+            feeder.feed(ledger)
+            if is_crowded(fleet.client):
+                raise InputError(
+                    "the tasks do not fit under Redis's maxmemory. Raise it, or use "
+                    "`mulligan run --redis`, which submits them a few thousand at a time."
+                )
+        fleet.roster.open_run(ledger.run)
+    except BaseException:
+        with contextlib.suppress(redis.RedisError):
+            fleet.delete(ledger)
+        raise
+    return ledger.run

@@ -1,0 +1,33 @@
+"""Why a run's work is not being done."""
+
+from collections.abc import Iterable
+
+from mulligan.workers.fleet.roster import FORMAT, Process
+from mulligan.workers.routes import Route
+
+NO_WORKER = "no worker is connected: start one with `mulligan worker --redis URL`"
+
+
+def gaps(run: str, waiting: Iterable[Route], processes: list[Process]) -> list[str]:
+    """One sentence for each pool that has work, and no worker to do it."""
+    if not processes:
+        return [NO_WORKER]
+    found = []
+    for pool in sorted({route.pool for route in waiting}):
+        own = [each for each in processes if each.pool == pool]
+        refusals = [_refusal(each, run) for each in own]
+        if all(refusals):
+            stages = " or ".join(route.stage for route in waiting if route.pool == pool)
+            why = (
+                f"{own[0].worker} refuses, since {refusals[0]}"
+                if own
+                else f"start one with `mulligan worker --pool {pool}`"
+            )
+            found.append(f"no worker can serve the stage {stages}: {why}")
+    return found
+
+
+def _refusal(process: Process, run: str) -> str | None:
+    if process.format != FORMAT:
+        return f"it is of version {process.version}, with format {process.format} and not {FORMAT}"
+    return process.refusals.get(run)

@@ -1,0 +1,53 @@
+"""What a model's name means, as far as that can be told without importing litellm."""
+
+import importlib.util
+import json
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mulligan.workers.settings import ModelSettings
+
+_OPENAI_COMPATIBLE = ("openai", "hosted_vllm", "litellm_proxy", "lm_studio")
+_KEYLESS = ("ollama", "ollama_chat")
+_OWN_PROTOCOL = (*_KEYLESS, "anthropic", "azure", "azure_ai", "bedrock", "gemini", "vertex_ai")
+
+
+def served_name(model: ModelSettings) -> str | None:
+    """The name to send to an OpenAI-compatible `api_base`; None if the call goes elsewhere."""
+    prefix, slash, rest = str(model.model).partition("/")
+    if not model.api_base or (slash and prefix in _OWN_PROTOCOL):
+        return None
+    return rest if slash and prefix in _OPENAI_COMPATIBLE else model.model
+
+
+def works_without_key(model: ModelSettings) -> bool:
+    """Other providers' clients find credentials by themselves, and cannot be kept from it."""
+    return bool(served_name(model)) or str(model.model).partition("/")[0] in _KEYLESS
+
+
+def served_key(allowed: bool) -> str | None:
+    keys = (os.environ.get(name, "").strip() for name in ("MULLIGAN_API_KEY", "OPENAI_API_KEY"))
+    return next(filter(None, keys), None) if allowed else None
+
+
+def known_price(model: ModelSettings) -> tuple[float, float] | None:
+    """Dollars for a million input and output tokens."""
+    if model.price or model.api_base:
+        return model.price
+    provider, _, bare = str(model.model).partition("/")
+    entry = _price_list().get(str(model.model))
+    if entry is None and bare in _price_list():
+        own = _price_list()[bare].get("litellm_provider", "").startswith(provider)
+        entry = _price_list()[bare] if own else None
+    prices = [1e6 * (entry or {}).get(f"{way}_cost_per_token", 0) for way in ("input", "output")]
+    return (prices[0], prices[1]) if any(prices) else None
+
+
+@cache
+def _price_list() -> dict[str, Any]:
+    package = importlib.util.find_spec("litellm")
+    assert package
+    path = Path(str(package.origin)).with_name("model_prices_and_context_window_backup.json")
+    return dict(json.loads(path.read_bytes()))

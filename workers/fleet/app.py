@@ -1,0 +1,93 @@
+"""The Celery layer. A message only names a stage: the ledger says which episode needs it.
+
+So a message that is lost or comes twice does no harm, and acknowledgements can be early.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import redis
+import structlog
+from celery import Celery
+from kombu.exceptions import OperationalError
+
+from mulligan.workers.fleet.connection import broker_settings
+from mulligan.workers.fleet.orders import Orders
+from mulligan.workers.fleet.roster import queue_name
+from mulligan.workers.routes import ROUTES, Route
+
+log = structlog.get_logger()
+
+_SECONDS_IN_A_ROW = 0.5
+
+
+class Consumer:
+    """Serves its pool's queue, and one of its own, on a pool of threads."""
+
+    def __init__(self, orders: Orders, serve: Callable[[Route], list[Route]]) -> None:
+        self._orders = orders
+        self._serve = serve
+        self._app = Celery("mulligan", fixups=[])
+        self._app.conf.update(
+            **broker_settings(orders.url),
+            broker_transport_options={
+                "ack_emulation": False,
+                "priority_steps": [0],
+                "socket_timeout": 8,
+                "socket_connect_timeout": 4,
+                "socket_keepalive": True,
+            },
+            broker_connection_max_retries=None,
+            accept_content=["json"],
+            task_serializer="json",
+            task_ignore_result=True,
+            task_publish_retry=False,
+            worker_prefetch_multiplier=1,
+            worker_enable_remote_control=False,
+        )
+        for route in ROUTES:
+            if route.pool == orders.pool:
+                self._app.task(name=f"mulligan.{route.stage}", shared=False)(self._task(route))
+
+    def nudge_self(self, route: Route) -> None:
+        self._send(route, self._orders.id)
+
+    def run(self) -> None:
+        # The bare controller: no banner, and no hold on our signals or logging.
+        app: Any = self._app
+        app.set_default()  # where pool threads look tasks up
+        app.WorkController(
+            pool_cls="threads",
+            concurrency=self._orders.slots,
+            queues=[queue_name(self._orders.pool), queue_name(self._orders.id)],
+            without_mingle=True,
+            without_gossip=True,
+            without_heartbeat=True,
+        ).start()
+
+    def _send(self, route: Route, consumer: str) -> None:
+        name = f"mulligan.{route.stage}"
+        self._app.send_task(name, queue=queue_name(consumer), ignore_result=True)
+
+    def _task(self, route: Route) -> Callable[[], None]:
+        def run_stage() -> None:
+            try:
+                self._run_stage(route)
+            except (redis.RedisError, OperationalError, OSError) as error:
+                log.info("Redis failed under a nudge", cause=str(error))
+
+        return run_stage
+
+    def _run_stage(self, route: Route) -> None:
+        began, again = time.monotonic(), True
+        while again:
+            ready = self._serve(route)
+            # More of the same is cheaper to do here than to send ourselves a message about.
+            again = route in ready and time.monotonic() - began < _SECONDS_IN_A_ROW
+            if again:
+                ready.remove(route)
+            for each in ready:
+                # This thread's slot is about to be free, and another process's may not be.
+                ours = each.pool == self._orders.pool
+                self._send(each, self._orders.id if ours else each.pool)

@@ -1,0 +1,112 @@
+"""Reaches Redis by a URL, in the same way for our own client and for Celery's."""
+
+import ssl
+import time
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import redis
+import structlog
+from redis.backoff import ExponentialBackoff
+from redis.connection import parse_url
+from redis.retry import Retry
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_SOCKET_SECONDS = 8  # well within a lease, so that a dead link is replaced before one expires
+_CERTIFICATE_RULES = {
+    "none": ssl.CERT_NONE,
+    "optional": ssl.CERT_OPTIONAL,
+    "required": ssl.CERT_REQUIRED,
+}
+
+
+def connect(url: str, retries: int = 3) -> redis.Redis:
+    pool = redis.BlockingConnectionPool.from_url(
+        url,
+        max_connections=64,
+        decode_responses=True,
+        socket_timeout=_SOCKET_SECONDS,
+        socket_connect_timeout=_SOCKET_SECONDS / 2,
+        retry=Retry(ExponentialBackoff(cap=0.5, base=0.05), retries),
+    )
+    return redis.Redis(connection_pool=pool)
+
+
+def _parts(url: str) -> dict[str, Any]:
+    parts: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
+    return {"host": "localhost", "port": 6379, "db": 0} | parts
+
+
+def address(url: str) -> str:
+    """The server and database, without credentials. Raises ValueError."""
+    parts = _parts(url)
+    return f"{parts.get('path') or '{host}:{port}'.format(**parts)}/{parts['db']}"
+
+
+def broker_settings(url: str) -> dict[str, Any]:
+    """Celery spells sockets and databases differently, and checks no certificate unless told to."""
+    parts = _parts(url)
+    user, password = (quote(parts.get(name, ""), safe="") for name in ("username", "password"))
+    login = f"{user}:{password}@" if password else ""
+    if "path" in parts:
+        socket = quote(parts["path"])
+        return {"broker_url": f"redis+socket://{login}{socket}?virtual_host={parts['db']}"}
+    host = f"[{parts['host']}]" if ":" in parts["host"] else parts["host"]
+    settings: dict[str, Any] = {
+        "broker_url": f"redis://{login}{host}:{parts['port']}/{parts['db']}"
+    }
+    if parts.get("connection_class") is redis.SSLConnection:
+        tls = {name: value for name, value in parts.items() if name.startswith("ssl_")}
+        rule = _CERTIFICATE_RULES[tls.get("ssl_cert_reqs", "required")]
+        settings["broker_use_ssl"] = tls | {"ssl_cert_reqs": rule}
+    return settings
+
+
+@cache
+def lua(*names: str) -> str:
+    return "".join((files(__package__) / f"lua/{name}.lua").read_text() for name in names)
+
+
+def is_passing(error: redis.RedisError) -> bool:
+    """Whether Redis is away, loading, full or failing over, and so may take the command later."""
+    passing = (
+        redis.ConnectionError,
+        redis.TimeoutError,
+        redis.ReadOnlyError,
+        redis.exceptions.OutOfMemoryError,
+    )
+    return isinstance(error, passing) or any(
+        word in str(error) for word in ("MISCONF", "OOM ", "BUSY ", "READONLY ")
+    )
+
+
+def until_stored(write: Callable[[], T]) -> T:
+    """What has been paid for waits for Redis, however long that takes."""
+    while True:
+        try:
+            return write()
+        except redis.RedisError as error:
+            if not is_passing(error):
+                raise
+            log.info("waiting for Redis", cause=str(error))
+            time.sleep(1)
+
+
+def server_facts(client: Any, section: str) -> dict[str, Any]:
+    """Nothing, where a hosted Redis does not tell."""
+    try:
+        return dict(client.info(section))
+    except redis.ResponseError:
+        return {}
+
+
+def is_crowded(client: redis.Redis) -> bool:
+    """The last fifth of Redis's memory is kept for the episodes in flight."""
+    memory = server_facts(client, "memory")
+    return bool(0 < memory.get("maxmemory", 0) * 0.8 < memory.get("used_memory", 0))

@@ -1,0 +1,89 @@
+"""What goes into a ledger and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from mulligan.workers.records import Call, Episode, Usage
+from mulligan.workers.routes import Destination, Route
+
+Why = Literal["misconfigured", "credit", "outage", "fault", "interrupted", "cancelled", "budget"]
+OUTCOMES = ("solved", "failed", "error")
+
+
+@dataclass(frozen=True)
+class Start:
+    episode: Episode
+    destination: Destination
+    calls: Sequence[Call] = ()
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A task, its key and its extra fields, each as JSON; and episodes of it."""
+
+    task: str
+    key: str
+    extra: str
+    starts: Sequence[Start]
+
+
+@dataclass(frozen=True)
+class Due:
+    epoch: str
+    """Changes when the run's settings do."""
+    under_way: bool
+    counts: dict[Route, int]
+
+
+@dataclass(frozen=True)
+class Claim:
+    token: str
+    alone: bool
+    """Workers have died under this episode: no other may share its process."""
+    limited: bool
+    """The run has a rate or a budget."""
+    task: str
+    episode: Episode
+    calls: list[Call]
+
+
+@dataclass(frozen=True)
+class Stored:
+    episode: Episode
+    calls: list[Call]
+    error: str | None
+    extra: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Stop:
+    why: Why
+    service: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Status:
+    usage: Usage
+    total: int
+    outcomes: dict[str, int]
+    """How many episodes have ended in each way, collected or not."""
+    waiting: int
+    """Episodes not yet admitted."""
+    active: int
+    leased: int
+    uncollected: int
+    answered: frozenset[str]
+    """The services that have ever answered."""
+    trouble: str | None
+    """Why a stage is being retried, if none has succeeded since."""
+    stop: Stop | None
+    crowded: bool
+    """Redis is nearly full."""
+    window: int | None
+    """The calls that may be in flight, since the provider throttled."""
+
+    @property
+    def pending(self) -> int:
+        return self.total - sum(self.outcomes.values())

@@ -1,0 +1,269 @@
+"""A run's state in Redis. Every transition is one script; lua/shared.lua explains the keys."""
+
+import json
+import random
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice
+from typing import Any
+
+import redis
+
+from mulligan.workers.errors import EpisodeError, RetryError
+from mulligan.workers.fleet.connection import lua
+from mulligan.workers.fleet.entries import (
+    OUTCOMES,
+    Claim,
+    Due,
+    Start,
+    Status,
+    Stop,
+    Stored,
+    Submission,
+)
+from mulligan.workers.fleet.roster import FORMAT
+from mulligan.workers.records import Call, Episode, Usage
+from mulligan.workers.routes import ROUTES, Destination, Route
+from mulligan.workers.settings import LIMITS, Settings
+
+LEASE_SECONDS = 20.0
+_BATCH = 500
+
+
+class RunGoneError(Exception):
+    """The run was deleted, or Redis lost it."""
+
+
+class Ledger:
+    """Methods that return routes name the work that they made ready."""
+
+    def __init__(self, client: redis.Redis, run: str) -> None:
+        self.run = run
+        self._client: Any = client
+        self._prefix = f"mulligan:{{{run}}}:"
+        self._script = cache(lambda name: client.register_script(lua("shared", name)))
+
+    def format(self) -> int | None:
+        """None if there is no such run."""
+        found = self._client.hget(f"{self._prefix}run", "format")
+        return None if found is None else int(found)
+
+    def plan(self, part: str) -> Any:
+        return json.loads(self._client.hget(f"{self._prefix}plan", part) or "null")
+
+    def settings(self) -> Settings:
+        return Settings.model_validate(self.plan("settings"))
+
+    # The orchestrator's side
+
+    def describe(self, total: int, **plan: object) -> None:
+        """Create the run, or say what it has grown to."""
+        pipeline = self._client.pipeline()
+        pipeline.hset(f"{self._prefix}run", mapping={"format": FORMAT, "total": total})
+        for part, value in plan.items():
+            pipeline.hset(f"{self._prefix}plan", part, json.dumps(value))
+        pipeline.execute()
+
+    def open(self, settings: Settings, spent: Usage, charged: float | None = None) -> None:
+        """Start or resume. `charged` is what counts against the budget, if not `spent.cost`."""
+        counters = spent.model_dump() | {"cost": charged or spent.cost or 0}
+        counters["unpriced_calls"] = spent.calls if spent.cost is None else 0
+        named = settings.model_dump(mode="json", exclude_unset=True)
+        limits = {name: named[name] for name in ("concurrency", *LIMITS) if named.get(name)}
+        self._client.hset(f"{self._prefix}plan", "settings", json.dumps(named))
+        self._call("open", f"e{uuid.uuid4().hex}", json.dumps(limits), json.dumps(counters))
+
+    def submit(self, submissions: Iterable[Submission]) -> None:
+        pipeline = self._client.pipeline(transaction=False)
+        for each in submissions:
+            arguments = [each.starts[0].episode.task_id, each.task, each.key, each.extra]
+            for start in each.starts:
+                arguments += [start.episode.key, json.dumps(_fields(start), ensure_ascii=False)]
+            self._script("submit")([self._prefix], arguments, pipeline)
+        pipeline.execute()
+
+    def adopt(self, mark: str, path: str) -> str | None:
+        """Returns where the folder is that has the run's results, if it is not this one."""
+        other: str | None = self._call("adopt", mark, path)
+        return other
+
+    def collector(self) -> tuple[str | None, str | None]:
+        """The mark of the folder that collects the run, and where that folder is."""
+        mark, path = self._client.hmget(f"{self._prefix}run", "folder", "folder_path")
+        return mark, path
+
+    def ended(self, skip: int = 0) -> list[Stored]:
+        return self._read(self._client.zrange(f"{self._prefix}ended", skip, skip + _BATCH - 1))
+
+    def unfinished(self) -> Iterator[list[Stored]]:
+        episodes = iter(self._client.smembers(f"{self._prefix}active"))
+        while batch := list(islice(episodes, _BATCH)):
+            yield self._read(batch)
+
+    def forget(self, mark: str, episodes: Sequence[str], held: Mapping[str, int]) -> bool:
+        """Drop ended episodes that are safe in the adopted folder, which now has `held`."""
+        return bool(self._call("forget", mark, *(held[each] for each in OUTCOMES), *episodes))
+
+    def revive(self, errors: Iterable[tuple[Episode, Destination]]) -> None:
+        triples = [(each.key, str(to.route or "ended"), to.step) for each, to in errors]
+        self._call("revive", *(part for triple in triples for part in triple))
+
+    def status(self) -> Status:
+        at = self._prefix
+        pipeline = self._client.pipeline().hgetall(f"{at}run").llen(f"{at}new").scard(f"{at}active")
+        counts = pipeline.hlen(f"{at}holders").zcard(f"{at}ended").execute()
+        run, waiting, active, leased, uncollected = counts
+        if "format" not in run:
+            raise RunGoneError(self.run)
+        priced = int(run.get("calls", 0)) and not int(run["unpriced_calls"])
+        return Status(
+            usage=Usage(**run | {"cost": round(float(run["cost"]), 10) if priced else None}),
+            total=int(run["total"]),
+            outcomes={
+                each: int(run.get(f"ended:{each}", 0)) + int(run.get(f"collected:{each}", 0))
+                for each in OUTCOMES
+            },
+            waiting=waiting,
+            active=active,
+            leased=leased,
+            uncollected=uncollected,
+            answered=frozenset(name[9:] for name in run if name.startswith("answered:")),
+            trouble=run.get("trouble"),
+            stop=Stop(**json.loads(run["stop"])) if "stop" in run else None,
+            crowded="crowded" in run,
+            window=int(float(run["window"])) if "window" in run else None,
+        )
+
+    def queues(self) -> dict[Route, int]:
+        """The episodes that wait for each stage, those in backoff included."""
+        pipeline = self._client.pipeline()
+        for route in ROUTES:
+            pipeline.zcard(f"{self._prefix}ready:{route}")
+        return {route: n for route, n in zip(ROUTES, pipeline.execute(), strict=True) if n}
+
+    def sandboxes(self) -> list[dict[str, str]]:
+        return list(map(json.loads, sorted(self._client.smembers(f"{self._prefix}sandboxes"))))
+
+    def stop(self, stop: Stop) -> None:
+        self._call("stop", stop.why, stop.service, stop.cause)
+
+    def release_all(self) -> None:
+        """For one who knows that no worker is alive, and need not wait for leases to expire."""
+        self.release(self._client.hkeys(f"{self._prefix}holders"))
+
+    def delete(self) -> None:
+        self._client.delete(f"{self._prefix}run")  # first, so that no script writes any more
+        keys = self._client.scan_iter(f"{self._prefix}*", 10 * _BATCH)
+        while batch := list(islice(keys, _BATCH)):
+            self._client.unlink(*batch)
+
+    # The workers' side
+
+    def pin_sandbox(self, facts: dict[str, str]) -> dict[str, str]:
+        """Returns the first sandbox that was offered for this run."""
+        if self.format():
+            self._client.hsetnx(f"{self._prefix}plan", "sandbox", json.dumps(facts))
+        return dict(self.plan("sandbox") or facts)
+
+    def note_sandbox(self, facts: dict[str, str]) -> None:
+        if self.format():
+            self._client.sadd(f"{self._prefix}sandboxes", json.dumps(facts))
+
+    def due(self, routes: Sequence[Route]) -> Due:
+        epoch, under_way, counts = self._call("due", *map(str, routes)) or ("", 0, [])
+        return Due(epoch, bool(under_way), dict(zip(routes, counts, strict=False)))
+
+    def claim(
+        self, route: Route, epoch: str, process: str = "", seconds: float = LEASE_SECONDS
+    ) -> Claim | None:
+        token = f"{process}:{uuid.uuid4().hex}"
+        found = self._call("claim", str(route), token, seconds, epoch)
+        if not found:
+            return None
+        alone, limited, task, record, *calls = found
+        episode = Episode.model_validate_json(record)
+        return Claim(token, bool(alone), bool(limited), task, episode, _calls(calls))
+
+    def answer_key(self, episode: Episode) -> str | None:
+        """None if the episode was ended by another worker, and collected."""
+        key: str | None = self._client.hget(f"{self._prefix}task:{episode.task_id}", "key")
+        return key
+
+    def permit(self, token: str, prompt_tokens: int) -> float | None:
+        """The seconds after which to ask again: 0 if a call may start now, None if none may."""
+        seconds = float(self._call("permit", token, prompt_tokens) or -1)
+        return None if seconds < 0 else seconds
+
+    def journal(self, claim: Claim, call: Call) -> None:
+        usage = call.reply.usage
+        entry = (claim.episode.key, _call_field(call), call.model_dump_json(), call.role)
+        cost = "" if usage.cost is None else f"{usage.cost:.12f}"
+        self._call("journal", *entry, usage.input_tokens, usage.output_tokens, cost, claim.token)
+
+    def commit(self, token: str, episode: Episode, to: Destination, pool: str) -> list[Route]:
+        route = str(to.route or "ended")
+        return _routes(self._call("commit", token, episode.model_dump_json(), route, to.step, pool))
+
+    def retry(self, token: str, error: RetryError, patience: float) -> list[Route]:
+        setback = (error.service, str(error), int(error.throttled), error.after)
+        return _routes(self._call("retry", token, *setback, patience, random.random()))
+
+    def fail(self, token: str, error: EpisodeError) -> list[Route]:
+        return _routes(self._call("fail", token, str(error), error.service, int(error.forbidden)))
+
+    def release(self, tokens: Iterable[str]) -> None:
+        self._call("release", *tokens)
+
+    def renew(
+        self,
+        tokens: Iterable[str],
+        fleet_slots: int = 0,
+        crowded: bool = False,
+        seconds: float = LEASE_SECONDS,
+    ) -> None:
+        self._call("renew", seconds, fleet_slots, int(crowded), *tokens)
+
+    def bury(self, process: str) -> None:
+        self._call("bury", f"{process}:")
+
+    def _call(self, script: str, *arguments: str | float) -> Any:
+        return self._script(script)([self._prefix], arguments)
+
+    def _read(self, episodes: list[str]) -> list[Stored]:
+        pipeline = self._client.pipeline(transaction=False)
+        for episode in episodes:
+            pipeline.hgetall(f"{self._prefix}episode:{episode}")
+            pipeline.hget(f"{self._prefix}task:{episode.partition(':')[2]}", "extra")
+        found = pipeline.execute()
+        return [
+            Stored(
+                Episode.model_validate_json(fields["record"]),
+                _calls(value for name, value in fields.items() if name.startswith("call:")),
+                fields.get("error"),
+                json.loads(extra),
+            )
+            for fields, extra in zip(found[::2], found[1::2], strict=True)
+            if fields and extra
+        ]
+
+
+def _fields(start: Start) -> dict[str, str]:
+    return {
+        "task": start.episode.task_id,
+        "record": start.episode.model_dump_json(),
+        "route": str(start.destination.route or "ended"),
+        "step": start.destination.step,
+    } | {_call_field(call): call.model_dump_json() for call in start.calls}
+
+
+def _call_field(call: Call) -> str:
+    return f"call:{call.step}:{call.id}"
+
+
+def _calls(stored: Iterable[str]) -> list[Call]:
+    return sorted(map(Call.model_validate_json, stored), key=lambda call: call.at)
+
+
+def _routes(names: list[str] | None) -> list[Route]:
+    return [Route.parse(name) for name in names or ()]

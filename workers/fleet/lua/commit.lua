@@ -1,0 +1,14 @@
+-- Store a stage's outcome and pass the episode on. ARGV: token, record, route, step, pool.
+local episode = surrender(ARGV[1])
+if episode then
+  local hash = episode_hash(episode)
+  redis.call('HSET', hash, 'record', ARGV[2], 'route', ARGV[3], 'step', ARGV[4])
+  if redis.call('HDEL', hash, 'tries', 'strikes', 'failing_since', 'failed_at', 'lost') > 0 then
+    redis.call('SREM', prefix .. 'struggling', episode)
+  end
+  if ARGV[5] == 'sandbox' then set('answered:sandbox', now) end
+  set('trouble', nil)
+  place(episode, 0)
+  if ARGV[3] == 'ended' then admit() end
+end
+return nudges

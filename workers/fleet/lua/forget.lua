@@ -1,0 +1,19 @@
+-- Drop ended episodes that a folder now holds. ARGV: the folder's mark; how many solved, failed
+-- and error it holds; then episodes. Returns false if the run is another folder's.
+if run.folder ~= ARGV[1] then return false end
+for i = 5, #ARGV do
+  if redis.call('ZREM', prefix .. 'ended', ARGV[i]) == 1 then
+    local hash = episode_hash(ARGV[i])
+    local id, outcome = unpack(redis.call('HMGET', hash, 'task', 'step'))
+    local task = prefix .. 'task:' .. id
+    if redis.call('HINCRBY', task, 'episodes', -1) == 0 then redis.call('DEL', task) end
+    redis.call('DEL', hash)
+    run['ended:' .. outcome] = run['ended:' .. outcome] - 1
+  end
+end
+for i, outcome in ipairs({'solved', 'failed', 'error'}) do
+  set('ended:' .. outcome, run['ended:' .. outcome] or 0)
+  set('collected:' .. outcome, ARGV[i + 1])
+end
+admit()
+return true

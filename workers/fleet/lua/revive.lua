@@ -1,0 +1,12 @@
+-- Let episodes that ended in error go on from where they stopped. ARGV: episode, route, step.
+for i = 1, #ARGV, 3 do
+  local hash = episode_hash(ARGV[i])
+  if redis.call('HDEL', hash, 'error') == 1 then
+    redis.call('HDEL', hash, 'tries', 'strikes', 'failing_since', 'failed_at', 'lost')
+    redis.call('HSET', hash, 'route', ARGV[i + 1], 'step', ARGV[i + 2])
+    redis.call('ZREM', prefix .. 'ended', ARGV[i])
+    redis.call('LPUSH', prefix .. 'new', ARGV[i])
+    add('ended:error', -1)
+  end
+end
+admit()

@@ -1,0 +1,145 @@
+-- Put in front of a run's scripts. KEYS[1] is its prefix, "mulligan:{RUN}:", and under it:
+--
+--   run            hash    format, epoch, stop, limits, counters, and `answered:<service>`
+--   plan           hash    settings, languages, the first sandbox, and the run's record
+--   sandboxes      set     every sandbox that has served the run
+--   task:<id>      hash    task, key, extra, and how many episodes use it
+--   episode:<key>  hash    task, record, route, step, error, counts of setbacks, and the
+--                          journal: one `call:<step>:<id>` for each reply
+--   new            list    episodes not yet admitted
+--   active         set     episodes admitted, and not yet ended
+--   ready:<route>  zset    active episodes, by the time from which they may be claimed
+--   leases         zset    tokens, by the time at which they expire
+--   holders        hash    token -> episode; a token that is not here can move nothing
+--   calling        set     the tokens of model stages
+--   permits        hash    token -> when its next call may start, and the time set aside for it
+--   struggling     set     episodes whose stage has met a fault, and not yet got past it
+--   ended          zset    episodes that await collection, by the time at which they ended
+--
+-- An episode is in exactly one of new, ready, holders and ended. A route is "<pool>/<stage>", or
+-- "ended"; the step is then the outcome. A client may send any script twice, so each is
+-- idempotent. Time is Redis's own.
+
+local prefix = KEYS[1]
+local run, stored = {}, redis.call('HGETALL', prefix .. 'run')
+for i = 1, #stored, 2 do run[stored[i]] = tonumber(stored[i + 1]) or stored[i + 1] end
+if not run.format then return false end -- deleted: a late write must not bring it back
+
+local clock = redis.call('TIME')
+local now = tonumber(clock[1]) + tonumber(clock[2]) / 1e6
+local nudges = {} -- the routes that gained work
+local HORIZON = 1 -- the longest that a stage holds a slot while it waits for its turn to call
+
+local function set(field, value)
+  if value then
+    redis.call('HSET', prefix .. 'run', field, value)
+  elseif run[field] then
+    redis.call('HDEL', prefix .. 'run', field)
+  end
+  run[field] = value
+end
+
+local function add(field, amount)
+  set(field, (run[field] or 0) + amount)
+end
+
+local function episode_hash(episode)
+  return prefix .. 'episode:' .. episode
+end
+
+local function size(set_name)
+  return redis.call('SCARD', prefix .. set_name)
+end
+
+-- Send an active episode on its route.
+local function place(episode, delay)
+  local route, step = unpack(redis.call('HMGET', episode_hash(episode), 'route', 'step'))
+  if route == 'ended' then
+    redis.call('ZADD', prefix .. 'ended', now, episode)
+    redis.call('SREM', prefix .. 'active', episode)
+    add('ended:' .. step, 1)
+  else
+    redis.call('ZADD', prefix .. 'ready:' .. route, now + delay, episode)
+    if delay == 0 then nudges[#nudges + 1] = route end
+  end
+end
+
+local function concurrency()
+  return run.concurrency or math.max(run.fleet_slots or 0, 16)
+end
+
+local function admit()
+  if run.crowded and redis.call('ZCARD', prefix .. 'ended') > 0 then return end
+  -- A few struggling episodes give up their places: only others can show that the service is up.
+  local most = concurrency() + math.min(size('struggling'), 4)
+  while size('active') < most do
+    local episode = redis.call('LPOP', prefix .. 'new')
+    if not episode then return end
+    redis.call('SADD', prefix .. 'active', episode)
+    place(episode, 0)
+  end
+end
+
+-- End a lease, and return the episode that it held, if it still held one.
+local function surrender(token)
+  local episode = redis.call('HGET', prefix .. 'holders', token)
+  redis.call('HDEL', prefix .. 'holders', token)
+  redis.call('ZREM', prefix .. 'leases', token)
+  redis.call('SREM', prefix .. 'calling', token)
+  if run.rpm or run.tpm then redis.call('HDEL', prefix .. 'permits', token) end
+  return episode
+end
+
+local function end_in_error(episode, cause)
+  redis.call('HSET', episode_hash(episode), 'route', 'ended', 'step', 'error', 'error', cause)
+  redis.call('SREM', prefix .. 'struggling', episode)
+  place(episode, 0)
+  admit()
+end
+
+-- An episode that has lost this many leases runs alone, so that only the guilty lose more.
+local ALONE_AFTER, MOST_LOST = 2, 4
+
+local function lose(token)
+  local episode = surrender(token)
+  if redis.call('HINCRBY', episode_hash(episode), 'lost', 1) >= MOST_LOST then
+    end_in_error(episode, 'its worker died ' .. MOST_LOST .. ' times')
+  else
+    place(episode, 0)
+  end
+end
+
+-- The first cause stands.
+local function stop(why, service, cause)
+  if not run.stop then set('stop', cjson.encode({why = why, service = service, cause = cause})) end
+end
+
+-- The seconds that a call of so many tokens takes out of the run's minute. The spare second covers
+-- uneven delays on the way to the server, and the divisor the call that ends a minute.
+local function gap(tokens)
+  local share = run.rpm and 1 / run.rpm or 0
+  if run.tpm then
+    share = math.max(share, tokens / run.tpm, math.min(1, tokens / math.max(run.tpm - tokens, 1)))
+  end
+  return 61 * share
+end
+
+local function mean(counter)
+  return run[counter] / math.max(run.calls, 1)
+end
+
+-- How many more stages may be claimed on a route now.
+local function room(route)
+  local calls_model = route:sub(1, 6) == 'model/'
+  -- What a spent budget paid for is still evaluated, since that is free.
+  if run.stop and (calls_model or cjson.decode(run.stop).why ~= 'budget') then return 0 end
+  if not calls_model then return math.huge end
+  local ahead = math.max((run.next_call or 0) - now, 0)
+  if now < (run.paused_until or 0) or ahead > HORIZON then return 0 end
+  local most = 1 + (HORIZON - ahead) / math.max(gap(mean('input_tokens') + mean('output_tokens')), 1e-6)
+  -- Until one reply has shown what a call takes, a token rate cannot be planned for.
+  local window = run.tpm and run.calls == 0 and 1 or run.window
+  if window then most = math.min(most, window - size('calling')) end
+  return math.max(math.floor(most), 0)
+end
+

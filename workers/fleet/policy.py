@@ -1,0 +1,95 @@
+"""What a worker's operator has decided. Whoever can submit a run is not trusted to decide it."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from urllib.parse import unquote, urlsplit
+
+from mulligan.sandbox.types import SandboxOptions
+from mulligan.workers import kinds
+from mulligan.workers.clients import names
+from mulligan.workers.settings import ROLES, Names, ServerUrls, Settings, Strict
+
+_NAMES_AN_ADDRESS = re.compile(r'"[^"]*(endpoint|api_base|base_url|location|region)[^"]*":')
+
+
+class RefusalError(Exception):
+    """Why this worker does not serve a run."""
+
+
+class Policy(Strict):
+    private: bool = False
+    """The worker belongs to one command, whose user is the operator."""
+    own: Settings = Settings()
+    """The options that the operator named."""
+    allow_api_base: ServerUrls = ()
+    allow_import: Names = ()
+
+    def adapt(self, settings: Settings) -> Settings:
+        """The run's settings as this worker uses them. Raises RefusalError."""
+        module = kinds.module_of(settings.kind)
+        if module and not (self.private or self._may_import(module)):
+            raise RefusalError(f"its operator has not allowed --allow-import {module}")
+        changes = {"api_base": settings.api_base or self.own.api_base}
+        if self.own.client != "auto":
+            changes["client"] = self.own.client
+        return settings.model_copy(update=changes)
+
+    def check_models(self, settings: Settings) -> None:
+        """Raises RefusalError if a call could carry the worker's credentials somewhere else."""
+        for model in () if self.private else map(settings.model_for, ROLES):
+            if not self.may_send_key(model.api_base) and not names.works_without_key(model):
+                raise RefusalError(
+                    f"its operator has not allowed --allow-api-base {model.api_base}"
+                )
+            # litellm also takes addresses from some model names and extra fields.
+            extra = json.dumps(model.extra_body)
+            hidden = "://" in str(model.model) or _NAMES_AN_ADDRESS.search(extra)
+            if hidden and not names.served_name(model):
+                raise RefusalError("a shared worker takes a server's address only from --api-base")
+
+    def may_send_key(self, api_base: str | None) -> bool:
+        allowed = filter(None, [*self.allow_api_base, self.own.api_base])
+        return self.private or not api_base or any(_within(api_base, each) for each in allowed)
+
+    def sandbox_options(
+        self, run: Settings, languages: Iterable[str], owner: str, first: dict[str, str] | None
+    ) -> SandboxOptions:
+        """`first` describes the sandbox that the run began on. Raises RefusalError."""
+        own = self.own
+        if run.sandbox_python not in (None, own.sandbox_python) and not self.private:
+            # Starting it would run a program of the submitter's choice outside any sandbox.
+            raise RefusalError(f"its operator has not named --sandbox-python {run.sandbox_python}")
+        chosen = {
+            name: getattr(run if name in run.model_fields_set else own, name)
+            for name in ("timeout", "sandbox_memory", "sandbox_image")
+        }
+        # How code is contained is for the operator to say.
+        for name in ("sandbox", "sandbox_runtime", "sandbox_python", "sandbox_reuse"):
+            ours, theirs = (getattr(each, name) for each in (own, run))
+            unnamed = Settings.model_fields[name].default
+            if name != "sandbox_reuse" and len({ours, theirs} - {unnamed}) > 1:
+                raise RefusalError(f"it has --{name.replace('_', '-')} {ours}, not {theirs}")
+            chosen[name] = ours if name in own.model_fields_set and ours != "auto" else theirs
+        if chosen["sandbox_image"] and (chosen["sandbox"] == "bubblewrap" or own.sandbox_python):
+            raise RefusalError(f"it uses bubblewrap, and not the image {chosen['sandbox_image']}")
+        if chosen["sandbox_runtime"] and chosen["sandbox"] == "bubblewrap":
+            raise RefusalError(f"it uses bubblewrap, and not {chosen['sandbox_runtime']}")
+        options = run.model_copy(update=chosen).sandbox_options(languages, owner)
+        if first:
+            seconds, memory = float(first["timeout"]), int(first["memory"])
+            return replace(
+                options, limits=replace(options.limits, cpu_seconds=seconds, memory=memory)
+            )
+        return options
+
+    def _may_import(self, module: str) -> bool:
+        return any(f"{module}.".startswith(f"{each}.") for each in self.allow_import)
+
+
+def _within(url: str, allowed: str) -> bool:
+    ours, theirs = urlsplit(url), urlsplit(allowed)
+    same_server = (ours.scheme, ours.netloc.lower()) == (theirs.scheme, theirs.netloc.lower())
+    inside = f"{ours.path}/".startswith(f"{theirs.path}/") and ".." not in unquote(ours.path)
+    return same_server and inside

@@ -1,0 +1,87 @@
+"""What one Redis knows beyond single runs: which runs there are, and which workers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import redis
+
+from mulligan.workers.fleet.connection import lua
+from mulligan.workers.records import Pool, Record
+
+FORMAT = 1
+"""Of everything in Redis. Workers and orchestrators of different formats refuse each other."""
+
+_RUNS, _OPEN_RUNS = "mulligan:runs", "mulligan:runs:open"
+_WORKERS, _SEEN, _SLOTS = (f"mulligan:workers{each}" for each in ("", ":seen", ":slots"))
+_SILENT_SECONDS = 15
+
+
+class Process(Record):
+    """A worker's process. Every later version must be able to read this."""
+
+    id: str
+    worker: str
+    pool: Pool
+    slots: int
+    busy: int
+    version: str
+    format: int
+    refusals: dict[str, str]
+    """Why it does not serve a run."""
+
+
+@dataclass(frozen=True)
+class FleetSize:
+    processes: int = 1
+    slots: int = 0
+
+
+def queue_name(consumer: str) -> str:
+    """The Celery queue of a pool, or of one process."""
+    return f"mulligan.{FORMAT}.{consumer}"
+
+
+class Roster:
+    def __init__(self, client: redis.Redis) -> None:
+        self._client: Any = client
+        self._heartbeat = client.register_script(lua("heartbeat"))
+
+    def runs(self) -> list[str]:
+        """Oldest first."""
+        return list(self._client.zrange(_RUNS, 0, -1))
+
+    def open_runs(self) -> list[str]:
+        return sorted(self._client.smembers(_OPEN_RUNS))
+
+    def add_run(self, run: str) -> None:
+        self._client.zadd(_RUNS, {run: float("{}.{:06}".format(*self._client.time()))}, nx=True)
+
+    def open_run(self, run: str) -> None:
+        """From now on, workers serve it."""
+        self._client.sadd(_OPEN_RUNS, run)
+
+    def close_run(self, run: str) -> None:
+        self._client.srem(_OPEN_RUNS, run)
+
+    def remove_run(self, run: str) -> None:
+        self._client.zrem(_RUNS, run)
+
+    def processes(self) -> list[Process]:
+        alive = self._client.zrangebyscore(_SEEN, self._client.time()[0] - _SILENT_SECONDS, "+inf")
+        stored = self._client.hmget(_WORKERS, alive) if alive else []
+        return [Process.model_validate_json(each) for each in stored if each]
+
+    def report(self, process: Process) -> FleetSize:
+        arguments = (process.id, process.model_dump_json(), _SILENT_SECONDS)
+        processes, slots, *dead = self._heartbeat([_WORKERS, _SEEN, _SLOTS], arguments)
+        for each in dead:
+            self.remove_process(each)
+        return FleetSize(processes, slots)
+
+    def remove_process(self, process_id: str) -> None:
+        queue = queue_name(process_id)
+        pipeline = self._client.pipeline().hdel(_WORKERS, process_id).zrem(_SEEN, process_id)
+        pipeline.delete(queue, f"_kombu.binding.{queue}", _SLOTS).execute()
+
+    def has_nudges(self, process_id: str) -> bool:
+        return bool(self._client.llen(queue_name(process_id)))

@@ -1,0 +1,60 @@
+"""A worker's process for one pool: `python -m mulligan.workers.fleet.serve POOL`.
+
+It reads its orders from the first line of stdin, and leaves when stdin closes, so it cannot
+outlive the process that started it. POOL is only there for `ps` to show.
+"""
+
+import os
+import signal
+import sys
+import threading
+
+import structlog
+
+from mulligan.workers import telemetry
+from mulligan.workers.fleet.app import Consumer
+from mulligan.workers.fleet.connection import connect
+from mulligan.workers.fleet.keeper import Keeper
+from mulligan.workers.fleet.orders import Orders
+
+# A model call in flight is being paid for; a test run is not.
+GRACE_SECONDS = {"model": 5.0, "sandbox": 0.0}
+_LONGEST_LEAVING = 7.0
+
+
+def serve(orders: Orders) -> None:
+    keeper = Keeper(connect(orders.url), orders)
+    told_to_leave = threading.Event()
+
+    def watch_stdin() -> None:
+        while os.read(0, 1024):
+            pass
+        told_to_leave.set()
+
+    def leave() -> None:
+        told_to_leave.wait()
+        leaving = threading.Thread(target=keeper.leave, args=[GRACE_SECONDS[orders.pool]])
+        leaving.start()
+        leaving.join(_LONGEST_LEAVING)  # Redis may be away
+        os._exit(128 + signal.SIGTERM)  # a normal exit would wait for threads in mid-call
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: told_to_leave.set())
+    consumer = Consumer(orders, keeper.serve)
+
+    def look_for_work() -> None:
+        keeper.look_for_work(consumer.nudge_self)
+
+    for target in (watch_stdin, leave, keeper.keep_leases, look_for_work):
+        threading.Thread(target=target, daemon=True).start()
+    try:
+        consumer.run()
+    except BaseException:
+        structlog.get_logger().exception("Celery has stopped")
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    telemetry.log_to_stderr()
+    if line := sys.stdin.readline():
+        serve(Orders.model_validate_json(line))

@@ -1,0 +1,136 @@
+"""One unit of a worker's work: run the stage of a claimed episode, and commit the outcome."""
+
+import threading
+import time
+
+import redis
+import structlog
+
+from mulligan.sandbox import Job, Report
+from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
+from mulligan.workers.fleet.connection import until_stored
+from mulligan.workers.fleet.entries import Claim, Stop, Why
+from mulligan.workers.fleet.served import ServedRun, Terms
+from mulligan.workers.journal import Journal, Request
+from mulligan.workers.loop import next_stage
+from mulligan.workers.records import Call, Episode, Message, Record, Reply
+from mulligan.workers.routes import Route, destination, step_name, trial_number
+from mulligan.workers.settings import Role
+from mulligan.workers.stages import STAGES, Context
+from mulligan.workers.telemetry import without_secrets
+
+log = structlog.get_logger()
+
+_LONGEST_WAIT_IN_A_SLOT = 1.0
+
+
+class _NotNowError(BaseException):
+    """The stage gives its episode back. No Exception, so that a user's kind cannot swallow it."""
+
+
+class Step:
+    """Also the stage's `Tools`."""
+
+    def __init__(
+        self, run: ServedRun, terms: Terms, claim: Claim, route: Route, leaving: threading.Event
+    ) -> None:
+        self._run = run
+        self._ledger = run.ledger
+        self._kind, self._settings = terms.kind, terms.settings
+        self._claim = claim
+        self._route = route
+        self._leaving = leaving
+        self._has_called = False
+        step = step_name(claim.episode, route.stage)
+        self._journal = Journal(
+            claim.episode, step, self._settings, claim.calls, self._complete, self._store
+        )
+
+    def take(self) -> list[Route]:
+        """Returns the routes that gained work."""
+        episode, stage = self._claim.episode, self._route.stage
+        with structlog.contextvars.bound_contextvars(
+            run=self._ledger.run,
+            task=episode.task_id,
+            sample=episode.sample,
+            trial=trial_number(episode, stage),
+            stage=stage,
+        ):
+            return self._run_and_commit()
+
+    def ask(self, role: Role, messages: list[Message]) -> Reply:
+        return self._journal.ask(role, messages)
+
+    def run(self, job: Job) -> Report:
+        return self._run.run_job(job)
+
+    def _run_and_commit(self) -> list[Route]:
+        ledger, token = self._ledger, self._claim.token
+        began = time.monotonic()
+        try:
+            episode = self._advance()
+            to = destination(episode, self._kind, self._settings)
+        except (_NotNowError, redis.RedisError):
+            until_stored(lambda: ledger.release([token]))
+            return []
+        except RetryError as error:
+            log.info("stage will be retried", service=error.service, cause=str(error))
+            setback = error
+            return until_stored(lambda: ledger.retry(token, setback, self._settings.wait_for_model))
+        except StopRunError as error:
+            log.info("stage stops the run", cause=str(error))
+            why: Why = "misconfigured" if error.misconfigured else "credit"
+            ledger.stop(Stop(why, error.service, str(error)))
+            ledger.release([token])
+            return []
+        except EpisodeError as error:
+            log.info("episode ends in error", cause=str(error))
+            return ledger.fail(token, error)
+        except Exception as error:
+            log.exception("a fault ended this episode")
+            cause = without_secrets(f"internal error: {type(error).__name__}: {error}")
+            return ledger.fail(token, EpisodeError(cause))
+        log.info("stage done", seconds=round(time.monotonic() - began, 3))
+        return until_stored(lambda: ledger.commit(token, episode, to, self._route.pool))
+
+    def _advance(self) -> Episode:
+        """Run the claimed stage, and those after it that need neither a model nor a sandbox."""
+        kind, settings = self._kind, self._settings
+        task = kind.task_type.model_validate_json(self._claim.task)
+        context = Context(kind, task, settings, tools=self, fetch_key=self._fetch_key)
+        episode = STAGES[self._route.stage](self._claim.episode, context)
+        while (stage := next_stage(episode, settings)) and kind.pool(stage, episode) is None:
+            episode = STAGES[stage](episode, context)
+        return episode
+
+    def _fetch_key(self) -> Record:
+        key = self._ledger.answer_key(self._claim.episode)
+        if key is None:
+            raise _NotNowError
+        fetched: Record = self._kind.key_type.model_validate_json(key)
+        return fetched
+
+    def _complete(self, request: Request) -> Reply:
+        # With no limits, the claim itself was the permit for the first call.
+        if self._claim.limited or self._claim.alone or self._has_called:
+            self._await_permit(request)
+        self._has_called = True
+        began = time.monotonic()
+        reply = self._run.complete(request)
+        seconds = round(time.monotonic() - began, 3)
+        usage = reply.usage.model_dump(exclude={"calls"})
+        log.info("model replied", role=request.role, seconds=seconds, **usage)
+        return reply
+
+    def _await_permit(self, request: Request) -> None:
+        while (seconds := self._ledger.permit(self._claim.token, request.guessed_tokens)) != 0:
+            # A long wait would keep this slot from other runs.
+            if seconds is None or (seconds > _LONGEST_WAIT_IN_A_SLOT and not self._has_called):
+                raise _NotNowError
+            if self._leaving.wait(min(seconds, _LONGEST_WAIT_IN_A_SLOT)):
+                break
+        if self._leaving.is_set():
+            raise _NotNowError
+
+    def _store(self, call: Call) -> None:
+        until_stored(lambda: self._ledger.journal(self._claim, call))
