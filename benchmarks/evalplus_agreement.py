@@ -34,7 +34,8 @@ def main() -> None:
     ]
     for sample in (each for path in arguments.samples for each in read_rows(path)):
         if row := rows.get(number(sample["task_id"])):
-            solution = f"from typing import *\n{row['prompt']}\n{sample['solution']}"
+            answer = sample.get("solution") or sample.get("completion", "")
+            solution = f"from typing import *\n{row['prompt']}\n{answer}"
             samples.append({"task_id": row["task_id"], "solution": solution})
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

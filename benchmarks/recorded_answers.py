@@ -2,7 +2,7 @@
 
     benchmarks/run recorded_answers TASKS SAMPLES... [--peer] [--busy] [options of `mulligan grade`]
 
-Each line of a samples file has `task_id`, `solution` and `recorded_pass`. The digest that is
+Each line of a samples file has `task_id`, an answer and `recorded_pass`. The digest that is
 printed covers every verdict and its reason, so equal digests mean equal verdicts.
 """
 
@@ -39,7 +39,7 @@ def peer_verdicts(tasks: Path, samples: list[Row]) -> dict[str, bool]:
         for row in read_rows(tasks)
     ]
     answers = [
-        {"task_id": each["task_id"], "completion": "\n" + each.get("solution", "")}
+        {"task_id": each["task_id"], "completion": "\n" + (each.get("solution") or "")} | each
         for each in samples
     ]
     with tempfile.TemporaryDirectory() as folder:

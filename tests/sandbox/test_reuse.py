@@ -9,11 +9,12 @@ from mulligan.sandbox import Job, Sandbox, SandboxError, SandboxOptions
 from mulligan.sandbox.cores import usable_cores
 from support.project import wait_until
 
-PID = "import os\ndef f(): raise ValueError(os.getpid())"
+# The page faults of the children that the supervisor has reaped so far.
+NO_FORERUNNER = "assert open('/proc/1/stat').read().split()[10] == '0'"
 
 
 def first_in_its_box(sandbox):
-    return "ValueError: 2 " in sandbox.evaluate(Job(PID, ["assert f()"], "f")).outcomes[0].detail
+    return sandbox.evaluate(Job(NO_FORERUNNER, ["assert True"])).passed
 
 
 @pytest.mark.parametrize("backend", ["docker", "bubblewrap"])

@@ -1,10 +1,12 @@
-"""Prompt templates. Each defines a `system` block and a `user` block."""
+"""Prompt templates. Each defines a `system` and a `user` block, and may give a worked example."""
 
 import re
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mulligan.workers.records import Message
+
+_ROLES = {"system": "system", "example": "user", "example_reply": "assistant", "user": "user"}
 
 
 def _fenced(code: str, language: str) -> str:
@@ -28,6 +30,7 @@ def render(name: str, **values: object) -> list[Message]:
     template = _templates.get_template(f"{name}.j2")
     context = template.new_context(values)
     return [
-        {"role": role, "content": "".join(template.blocks[role](context)).strip()}
-        for role in ("system", "user")
+        {"role": role, "content": "".join(template.blocks[block](context)).strip()}
+        for block, role in _ROLES.items()
+        if block in template.blocks
     ]
