@@ -97,6 +97,7 @@ class DockerBackend:
             hostname="sandbox",
             working_dir="/tmp",
             stdin_open=True,
+            stop_timeout=0,  # the guest ignores SIGTERM, and would hold up the engine's shutdown
             network_disabled=True,  # halves the cost of a container; the guest checks the result
             use_config_proxy=False,
             healthcheck={"test": ["NONE"]},

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import settings
 
 from mulligan.orchestrator.embedded import PrivateRedis, find_redis
+from support.fleet import Fleet
 from support.model_server import ModelServer
 from support.project import Project
+from support.services import RedisServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -31,3 +33,21 @@ def project(tmp_path):
 def redis_server(tmp_path_factory):
     with PrivateRedis(find_redis(), tmp_path_factory.mktemp("redis")) as server:
         yield server
+
+
+@pytest.fixture
+def start_redis(tmp_path):
+    servers = []
+
+    def start(*options, **more):
+        servers.append(RedisServer(tmp_path / f"redis-{len(servers)}", *options, **more))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def fleet(start_redis, project):
+    return Fleet(project, start_redis())

@@ -1,5 +1,6 @@
 import gzip
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -18,7 +19,9 @@ CLEAN = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
 def load(tmp_path_factory):
     path = tmp_path_factory.mktemp("tasks") / "t.jsonl"
 
-    def load(content, look=lambda tasks: [tasks[each] for each in tasks.lines]):
+    def load(
+        content, look=lambda tasks: [replace(tasks[each], line=0) for each, _ in tasks.digests()]
+    ):
         if not isinstance(content, bytes):
             content = "\n".join(map(json.dumps, content)).encode()
         path.write_bytes(content)
@@ -38,7 +41,7 @@ def test_however_a_file_is_saved_it_holds_the_same_tasks(load, encoding, ending,
     saved = (CLEAN if final else CLEAN.strip()).replace("\n", ending).encode(encoding)
 
     assert load(gzip.compress(saved) if zipped else saved) == load(CLEAN.encode())
-    assert load(saved, lambda tasks: list(tasks.digests)) == ["median", "7"]
+    assert load(saved, lambda tasks: list(dict(tasks.digests()))) == ["median", "7"]
 
 
 JSON = st.recursive(
@@ -141,9 +144,19 @@ def test_a_misspelt_field_gets_a_warning(load):
 
 def test_a_selection_is_the_start_of_any_larger_one(load):
     def select(**settings):
-        return load([*map(adder, range(9))], lambda tasks: tasks.select(Settings(**settings)))
+        def ids(tasks):
+            number, chosen = (
+                tasks.choose(Settings(**settings)),
+                [each.id for each in tasks.chosen()],
+            )
+            assert number == len(chosen)
+            return chosen
+
+        return load([*map(adder, range(9))], ids)
 
     assert select(shuffle=1, limit=3) == select(shuffle=1)[:3] != select(limit=3)
     assert select(ids="add5, add2") == ["add2", "add5"]
     with pytest.raises(InputError, match="has no task add99"):
         select(ids="add1,add99")
+    shards = [select(shuffle=1, limit=5, shard=f"{n}/2") for n in range(2)]
+    assert shards == [select(shuffle=1)[0:5:2], select(shuffle=1)[1:5:2]]

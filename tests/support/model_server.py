@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -11,6 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Request:
     body: dict
     headers: dict
+    client_port: int
+    at: float = field(default_factory=time.monotonic)
     answered: bool = False
 
     @property
@@ -92,7 +95,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        request = Request(body, {name.lower(): value for name, value in self.headers.items()})
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(body, headers, self.client_address[1])
         self.server.requests.append(request)
         reply = self.server.script(request)
         if reply in (DROP, HANG, DRIP):

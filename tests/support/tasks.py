@@ -40,3 +40,11 @@ def right_after_reflecting(request):
     if request.is_repair:
         return right_adder(request)
     return fenced(f"def add{number_of(request)}(x):\n    return None")
+
+
+def question(n):
+    return {"id": f"q{n}", "question": f"What is twice {n}?", "answer": 2 * n}
+
+
+def right_answer(request):
+    return f"Answer: {2 * int(re.search(r'twice ([0-9]+)', request.text)[1])}"

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mulligan.workers.errors import EpisodeError, RetryError
-from mulligan.workers.fleet.ledger import Ledger, Submission
+from mulligan.workers.fleet.entries import Start, Submission
+from mulligan.workers.fleet.ledger import Ledger
 from mulligan.workers.journal import Journal
 from mulligan.workers.records import Episode, Reply, Usage
 from mulligan.workers.routes import Destination, Route
@@ -14,18 +15,26 @@ from mulligan.workers.settings import Settings
 from support.project import wait_until
 
 ACT, GRADE = Route("model", "act"), Route("sandbox", "grade")
-END = Destination(None, "")
+END = Destination(None, "solved")
 REPLY = Reply(text="hi", truncated=False, model="m", usage=Usage(calls=1, input_tokens=5, cost=0.5))
 
 
 def submission(n):
     episode = Episode(task_id=f"t {{{n}}}:*", sample=0, steered_by="", graded_by="")
-    return Submission(episode, Destination(ACT, "act.1"), "{}", "the key")
+    return Submission("{}", "the key", "{}", [Start(episode, Destination(ACT, "act.1"))])
 
 
-def new_ledger(server, episodes=1, concurrency=16):
-    ledger = Ledger(server.client, uuid.uuid4().hex)
-    ledger.open(Settings(concurrency=concurrency), Usage())
+class CurrentLedger(Ledger):
+    """Claims as a worker with the run's latest settings would."""
+
+    def claim(self, route, **options):
+        return super().claim(route, self.due([]).epoch, **options)
+
+
+def new_ledger(server, episodes=1, **settings):
+    ledger = CurrentLedger(server.client, uuid.uuid4().hex)
+    ledger.describe(episodes)
+    ledger.open(Settings(**settings), Usage())
     ledger.submit(map(submission, range(episodes)))
     return ledger
 
@@ -36,8 +45,8 @@ def ask(ledger, claim, text, calls):
         return REPLY
 
     def store_twice(call):
-        ledger.journal(claim.episode, call)
-        ledger.journal(claim.episode, call)
+        ledger.journal(claim, call)
+        ledger.journal(claim, call)
 
     journal = Journal(claim.episode, "act.1", Settings(), claim.calls, complete, store_twice)
     return journal.ask("actor", [{"role": "user", "content": text}])
@@ -82,13 +91,13 @@ def test_a_renewed_lease_outlasts_its_first_term(redis_server):
     assert ledger.claim(ACT) is None
 
 
-def test_an_episode_that_keeps_losing_its_worker_ends_in_error(redis_server):
+def test_an_episode_that_keeps_losing_its_worker_runs_alone_and_then_ends(redis_server):
     ledger = new_ledger(redis_server)
-    for _ in range(3):
-        assert ledger.claim(ACT, seconds=0.01)
+    for alone in (False, False, True, True):
+        assert ledger.claim(ACT, seconds=0.01).alone == alone
         expire(ledger)
 
-    assert [each.error for each in ledger.ended()] == ["its worker died 3 times"]
+    assert [each.error for each in ledger.ended()] == ["its worker died 4 times"]
 
 
 def test_a_retry_waits_as_long_as_the_server_asked(redis_server):
@@ -105,6 +114,8 @@ def test_failing_while_others_are_answered_is_that_episodes_error(redis_server, 
     ledger = new_ledger(redis_server, episodes=2)
     healthy = ledger.claim(ACT)
     for n in range(9):
+        for more in range(3):  # after a 429, replies make room for a second call again
+            ask(ledger, healthy, f"{n}.{more}", [])
         failing = wait_until(lambda: ledger.claim(ACT))
         ask(ledger, healthy, str(n), [])
         ledger.retry(failing.token, RetryError("actor", "broken", throttled=throttled), 0.1)
@@ -128,6 +139,69 @@ def test_being_forbidden_stops_the_run_only_before_any_answer(redis_server):
         ledger.fail(ledger.claim(ACT).token, EpisodeError("no", "actor", forbidden=True))
 
     assert (new.status().stop.why, proven.status().stop) == ("misconfigured", None)
+
+
+def test_a_429_pauses_every_call_and_narrows_the_run_to_what_was_taken(redis_server):
+    ledger = new_ledger(redis_server, episodes=16)
+    claims = [ledger.claim(ACT) for _ in range(8)]
+    for claim in claims[3:]:
+        ledger.retry(claim.token, RetryError("actor", "busy", throttled=True, after=1), 60)
+
+    assert 0 < ledger.permit(claims[0].token, 1) <= 1
+    wait_until(lambda: ledger.permit(claims[0].token, 1) == 0)
+    assert (ledger.status().window, ledger.claim(ACT)) == (3, None)
+    for n in range(400):
+        ask(ledger, claims[0], str(n), [])
+    assert ledger.status().window is None
+    assert ledger.claim(ACT)
+
+
+def test_a_spent_budget_stops_calls_but_not_evaluations(redis_server):
+    ledger = new_ledger(redis_server, episodes=3, max_cost=0.5)
+    first, second = ledger.claim(ACT), ledger.claim(ACT)
+    assert ledger.permit(first.token, 1) == 0
+    ask(ledger, first, "one", [])
+    ledger.commit(first.token, first.episode, Destination(GRADE, "grade.1"), "model")
+
+    assert (ledger.permit(second.token, 1), ledger.claim(ACT)) == (None, None)
+    assert ledger.status().stop.why == "budget"
+    assert ledger.claim(GRADE)
+
+
+def test_a_token_rate_waits_for_the_first_reply_and_then_spaces_calls(redis_server):
+    ledger = new_ledger(redis_server, episodes=3, tpm=15)
+    first = ledger.claim(ACT)
+    assert (ledger.permit(first.token, 0), ledger.claim(ACT)) == (0, None)
+    ask(ledger, first, "five tokens", [])
+
+    assert ledger.permit(first.token, 0) == pytest.approx(61 * 5 / (15 - 5), abs=8)
+
+
+def test_a_nearly_full_redis_admits_nothing_until_results_are_collected(redis_server):
+    ledger = new_ledger(redis_server, episodes=3, concurrency=1)
+    ledger.adopt("mark", "here")
+    ledger.renew([], crowded=True)
+    claim = ledger.claim(ACT)
+    ledger.commit(claim.token, claim.episode, END, "model")
+    assert ledger.claim(ACT) is None
+
+    ledger.forget("mark", [claim.episode.key], {"solved": 1, "failed": 0, "error": 0})
+
+    assert ledger.claim(ACT)
+    assert (ledger.status().outcomes["solved"], ledger.status().pending) == (1, 2)
+    assert ledger.adopt("another", "there") == "here"
+
+
+def test_nothing_of_a_deleted_run_comes_back(redis_server):
+    ledger = new_ledger(redis_server, episodes=3)
+    claim = ledger.claim(ACT)
+    ledger.delete()
+
+    ask(ledger, claim, "one", [])
+    ledger.commit(claim.token, claim.episode, END, "model")
+    ledger.renew([claim.token])
+
+    assert redis_server.client.keys(f"*{ledger.run}*") == []
 
 
 MOVES = st.sampled_from(["claim", "advance", "end", "release", "fail", "submit", "stale"])
@@ -155,7 +229,7 @@ def test_whatever_is_repeated_each_episode_ends_once_within_the_concurrency(redi
                 to = END if move == "end" else Destination(GRADE, "grade.1")
                 ledger.commit(claim.token, claim.episode, to, "model")
         status = ledger.status()
-        in_flight = status.leased + sum(ledger.due([ACT, GRADE]))
+        in_flight = status.leased + sum(ledger.due([ACT, GRADE]).counts.values())
         assert status.leased == len({claim.episode.key for claim in held}) == len(held)
         assert in_flight == min(3, 6 - len(ledger.ended()))
         assert in_flight + status.waiting + len(ledger.ended()) == 6

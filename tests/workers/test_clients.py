@@ -1,22 +1,26 @@
 import json
 import socket
+from collections import defaultdict
 
 import pytest
 
+from mulligan.workers.clients import complete
+from mulligan.workers.clients.names import known_price
 from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
 from mulligan.workers.journal import Request
 from mulligan.workers.settings import ModelSettings
 from support.model_server import DRIP, DROP, HANG, Failure, Raw, Text
 
 
-@pytest.fixture(params=["plain-name", "hosted_vllm/x"])
+@pytest.fixture(params=["auto", "litellm"])
 def call(request, serve):
-    from mulligan.workers.model import complete
+    """Every test here holds for the direct client and for litellm alike."""
 
-    def call(reply, timeout=60, **settings):
+    def call(reply, timeout=60, with_key=True, **settings):
         call.server = serve(lambda _: reply)
-        model = ModelSettings(**{"model": request.param, "api_base": call.server.url} | settings)
-        return complete(Request("actor", model, [{"role": "user", "content": "x" * 40}], timeout))
+        model = ModelSettings(**{"model": "plain-name", "api_base": call.server.url} | settings)
+        messages = [{"role": "user", "content": "x" * 40}]
+        return complete(Request("actor", model, messages, timeout, request.param, with_key))
 
     return call
 
@@ -30,6 +34,7 @@ def call(request, serve):
         (DROP, RetryError),
         (Raw(b"<html>Gateway</html>", "text/html"), RetryError),
         (Raw(json.dumps({"choices": []}).encode()), RetryError),
+        (Text("half of it", "abort"), RetryError),
         (Failure(401), StopRunError),
         (Failure(402), StopRunError),
         (Failure(403, "Flagged by a filter"), EpisodeError),
@@ -78,24 +83,66 @@ def test_half_a_surrogate_pair_in_a_reply_can_be_stored(call):
     assert "a?b" in call("a\ud83db").model_dump_json()
 
 
-@pytest.mark.parametrize("call", ["gpt-4o-mini", "Qwen/Qwen3-8B"], indirect=True)
-def test_a_served_model_keeps_its_name_and_is_not_charged_a_providers_price(call, request):
-    assert call("hi").usage.cost is None
-    assert call.server.requests[0].body["model"] == request.node.callspec.params["call"]
+def test_the_request_holds_the_sampling_settings_and_nothing_else(call):
+    reply = call(Text("cut", "length"), seed=3, temperature=0, extra_body={"top_k": 5}, price="1,2")
+
+    (request,) = call.server.requests
+    messages = [{"role": "user", "content": "x" * 40}]
+    sampling = {"seed": 3, "temperature": 0, "top_k": 5}
+    assert request.body == {"model": "plain-name", "messages": messages, **sampling}
+    assert (reply.text, reply.truncated, reply.model) == ("cut", True, "plain-name-served")
+    assert reply.usage.cost == pytest.approx(120e-6)
 
 
-@pytest.mark.parametrize("call", ["gpt-4o-mini"], indirect=True)
+@pytest.mark.parametrize("with_key", [True, False])
+def test_a_key_goes_only_where_it_is_allowed(call, monkeypatch, with_key):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-the-operators-key")
+
+    call("hi", with_key=with_key)
+
+    assert ("the-operators-key" in str(call.server.requests[0].headers)) == with_key
+
+
+@pytest.mark.parametrize(
+    ("name", "sent"),
+    [
+        ("gpt-4o-mini",) * 2,
+        ("Qwen/Qwen3-8B",) * 2,
+        ("hosted_vllm/x", "x"),
+        ("openai/openai/y", "openai/y"),
+    ],
+)
+def test_a_served_model_keeps_its_name_and_is_not_charged_a_providers_price(call, name, sent):
+    assert call("hi", model=name).usage.cost is None
+    assert call.server.requests[0].body["model"] == sent
+
+
+def test_a_price_is_known_for_a_providers_model_only():
+    names = ["gpt-4o-mini", "openai/gpt-4o-mini", "ollama_chat/gpt-4o-mini", "unheard-of"]
+    listed = pytest.approx((0.15, 0.6))
+
+    assert [known_price(ModelSettings(model=each)) for each in names] == [
+        listed,
+        listed,
+        None,
+        None,
+    ]
+    assert known_price(ModelSettings(model="gpt-4o-mini", api_base="http://localhost/v1")) is None
+
+
 def test_a_providers_model_needs_its_key_and_is_charged_its_price(call, serve, monkeypatch):
+    monkeypatch.setattr("mulligan.workers.clients.through_litellm._idle_clients", defaultdict(list))
     monkeypatch.setenv("OPENAI_API_BASE", serve(lambda _: "hi").url)
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     with pytest.raises(StopRunError, match="key"):
-        call("", api_base=None)
+        call("", model="gpt-4o-mini", api_base=None)
 
     monkeypatch.setenv("OPENAI_API_KEY", "anything")
-    assert call("", api_base=None).usage.cost == pytest.approx(100 * 0.15e-6 + 10 * 0.6e-6)
+    assert call("", model="gpt-4o-mini", api_base=None).usage.cost == pytest.approx(
+        100 * 0.15e-6 + 10 * 0.6e-6
+    )
 
 
-@pytest.mark.parametrize("call", ["no-such-model"], indirect=True)
 def test_a_name_that_no_provider_has_stops_the_run(call):
     with pytest.raises(StopRunError, match="no-such-model was not found"):
-        call("", api_base=None)
+        call("", model="no-such-model", api_base=None)

@@ -1,0 +1,258 @@
+"""After each fault there is one result for each episode, and only calls in flight were repeated."""
+
+import itertools
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+
+import pytest
+
+from mulligan.workers.fleet.ledger import LEASE_SECONDS
+from support.fleet import assert_all_solved_once, repeats, to_every_process
+from support.model_server import DROP, HANG, fenced
+from support.project import finish, wait_until
+from support.services import AS_ROOT, DockerEngine, Link
+from support.tasks import adder, number_of, question, right_after_reflecting, right_answer
+
+
+class Gate:
+    """Holds back every reply after the first few, until it is opened."""
+
+    def __init__(self, script, after):
+        self._script = script
+        self._passes = threading.Semaphore(after)
+        self._opened = threading.Event()
+        self.open = self._opened.set
+
+    def __call__(self, request):
+        if not self._passes.acquire(blocking=False):
+            self._opened.wait(200)
+        return self._script(request)
+
+
+def slow_adder(n, slow_for):
+    body = f"time.sleep(6 * (x == {slow_for})); return x + {n}"
+    return fenced(f"import time\ndef add{n}(x):\n    {body}")
+
+
+def test_kill_9_of_a_worker_in_each_stage(fleet, project, serve):
+    hangs = {(0, "tests"), (1, "actor"), (2, "reflector")}
+
+    def script(request):
+        n = number_of(request)
+        if (n, request.role) in hangs:
+            return HANG
+        if request.role == "tests":
+            return "assert add0(1) == 1"
+        return slow_adder(n, {3: 1, 4: 1000}[n]) if n > 2 else right_after_reflecting(request)
+
+    server = serve(script)
+    project.write_tasks(adder(0) | {"tests": [], "entry_point": "add0"}, *map(adder, range(1, 5)))
+    doomed, run = fleet.worker(), fleet.submit(server)
+    stages = ["model/act", "model/reflect", "model/tests", "sandbox/evaluate", "sandbox/grade"]
+    wait_until(lambda: fleet.stages_in_flight(run) == stages and len(server.requests) == 6)
+
+    to_every_process(doomed, "suspend", "kill")
+    hangs.clear()
+    fleet.worker()
+    fleet.wait(run)
+
+    assert_all_solved_once(project, 5)
+    assert repeats(server) == 3
+
+
+def test_a_frozen_worker_that_wakes_after_its_lease_changes_nothing(fleet, project, serve):
+    thawed = threading.Event()
+
+    def script(request):
+        late = request is server.requests[0]
+        return thawed.wait(200) and "Answer: stale" if late else right_answer(request)
+
+    server = serve(script)
+    project.write_tasks(question(1))
+    frozen, run = fleet.worker("--pool", "model", "--log-level", "info"), fleet.submit(server)
+    wait_until(lambda: server.requests)
+    to_every_process(frozen, "suspend")
+    fleet.worker("--pool", "model")
+    wait_until(lambda: fleet.ledger(run).status().uncollected)
+
+    thawed.set()
+    to_every_process(frozen, "resume")
+    wait_until(lambda: "stage done" in frozen.log.read_text())
+    fleet.wait(run)
+
+    assert_all_solved_once(project, 1)
+    assert (len(server.requests), project.json("summary.json")["usage"]["calls"]) == (2, 2)
+
+
+def test_a_call_that_outlasts_a_lease_is_not_taken_for_dead(fleet, project, serve):
+    server = serve(lambda request: time.sleep(1.5 * LEASE_SECONDS) or right_answer(request))
+    project.write_tasks(question(1))
+    for _ in range(2):
+        fleet.worker("--pool", "model")
+
+    fleet.wait(fleet.submit(server))
+
+    assert_all_solved_once(project, 1)
+    assert len(server.requests) == 1
+
+
+def test_redis_killed_and_restarted_from_its_log(fleet, project, serve):
+    gate = Gate(right_after_reflecting, after=10)
+    server = serve(gate)
+    project.write_tasks(*map(adder, range(12)))
+    fleet.worker()
+    waiting = fleet.start_waiting(fleet.submit(server, "--concurrency", 4))
+    wait_until(lambda: len(server.requests) == 14 and (project.out / "log.jsonl").exists())
+
+    fleet.redis.kill()
+    gate.open()
+    time.sleep(3)
+    fleet.redis.start()
+    finish(waiting)
+
+    assert_all_solved_once(project, 12)
+    assert repeats(server) == 0
+
+
+def test_a_private_redis_that_is_killed_is_restarted(project, serve):
+    gate = Gate(right_answer, after=3)
+    server = serve(gate)
+    project.write_tasks(*map(question, range(9)))
+    process = project.start_run(server, "--concurrency", 2)
+    wait_until(lambda: len(server.requests) == 5)
+
+    (redis,) = (each for each in project.processes() if each.name().endswith("-server"))
+    redis.kill()
+    gate.open()
+
+    assert "Redis died" in finish(process).stderr
+    assert_all_solved_once(project, 9)
+    assert (repeats(server), project.processes()) == (0, [])
+
+
+def test_an_attached_run_outlives_a_redis_that_forgets_everything(fleet, project, serve):
+    gate = Gate(right_answer, after=4)
+    server = serve(gate)
+    project.write_tasks(*map(question, range(9)))
+    fleet.worker("--pool", "model")
+    process = project.start_run(server, "--redis", fleet.redis.url, "--concurrency", 2)
+    wait_until(lambda: len(server.requests) == 6 and len(project.lines()) == 4)
+
+    fleet.redis.client.flushall()
+    gate.open()
+
+    assert "lost the run" in finish(process).stderr
+    assert_all_solved_once(project, 9)
+    assert repeats(server) <= 2
+
+
+def test_the_link_to_redis_cut_for_longer_than_a_lease(fleet, project, serve):
+    gate, link = Gate(right_after_reflecting, after=10), Link(fleet.redis.port)
+    server = serve(gate)
+    project.write_tasks(*map(adder, range(12)))
+    fleet.worker(url=link.url)
+    process = project.start_run(server, "--redis", link.url, "--concurrency", 4)
+    wait_until(lambda: len(server.requests) == 14)
+
+    with link.cut():
+        gate.open()
+        time.sleep(LEASE_SECONDS + 2)
+    finish(process)
+
+    assert_all_solved_once(project, 12)
+    assert repeats(server) <= 4
+
+
+@pytest.mark.parametrize("fate", ["twice", "lost"])
+def test_messages_that_come_twice_or_never(fleet, project, serve, fate):
+    messages, lock = itertools.count(), threading.Lock()
+    side = socket.create_connection(("127.0.0.1", fleet.redis.port))
+
+    def tamper(chunk):
+        if not chunk.startswith(b"*3\r\n$5\r\nLPUSH"):
+            return chunk
+        number = next(messages)
+        if fate == "lost":
+            return chunk if number % 3 == 2 else chunk.replace(b"mulligan.", b"nowhere..", 1)
+        with lock:
+            side.sendall(chunk)
+            side.recv(100)
+        return chunk
+
+    server = serve(right_after_reflecting)
+    project.write_tasks(*map(adder, range(6)))
+    fleet.worker(url=Link(fleet.redis.port, tamper).url)
+
+    fleet.wait(fleet.submit(server))
+
+    assert next(messages) >= 18
+    assert_all_solved_once(project, 6)
+    assert repeats(server) == 0
+
+
+def test_the_docker_engine_restarted_under_an_evaluation(fleet, project, serve):
+    server = serve(lambda request: slow_adder(number_of(request), 1))
+    project.write_tasks(adder(1), adder(2))
+    engine = DockerEngine(tempfile.mkdtemp(prefix="mulligan-engine-"))
+    try:
+        worker = fleet.worker("--sandbox", "docker", DOCKER_HOST=engine.url)
+        run = fleet.submit(server)
+        wait_until(lambda: "sandbox/evaluate" in fleet.stages_in_flight(run))
+        time.sleep(1)
+
+        engine.stop()
+        wait_until(lambda: "no engine answers" in str(fleet.status(run)["problems"]))
+        engine.start()
+        fleet.wait(run)
+        worker.terminate()
+        worker.wait()
+    finally:
+        engine.remove()
+
+    assert_all_solved_once(project, 2)
+    assert [len(each["trials"]) for each in project.lines()] == [1, 1]
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_full_disk_under_the_run_folder(fleet, project, serve, shared):
+    server = serve(lambda request: "Hm. " * 500 + right_answer(request))
+    project.write_tasks(*map(question, range(150)))
+    flags = ["--concurrency", 4, *(["--redis", fleet.redis.url] if shared else [])]
+    if shared:
+        fleet.worker("--pool", "model", "--concurrency", 4)
+    project.out.mkdir()
+    mount = [*AS_ROOT, "mount", "-t", "tmpfs", "tmpfs", project.out, "-o"]
+    subprocess.run([*mount, "size=300k"], check=True)
+    try:
+        assert "No space left" in project.run(server, *flags, expect=1).stderr
+        subprocess.run([*mount, "remount,size=50m"], check=True)
+        project.run(server, *flags)
+
+        assert_all_solved_once(project, 150)
+        assert repeats(server) <= 4
+    finally:
+        subprocess.run([*AS_ROOT, "umount", "--lazy", project.out], check=True)
+
+
+def test_a_task_that_kills_its_worker_ends_in_error_and_takes_no_other_along(project, serve):
+    def script(request):
+        time.sleep(0.3)
+        if "twice 0?" not in request.text:
+            return right_answer(request)
+        for process in project.processes():
+            if "model" in process.cmdline():
+                process.kill()
+        return DROP
+
+    server = serve(script)
+    project.write_tasks(*map(question, range(12)))
+
+    project.run(server, "--concurrency", 6, expect=1)
+
+    results = project.results()
+    assert results.pop("q0")["error"] == "its worker died 4 times"
+    assert [each["status"] for each in results.values()] == ["solved"] * 11

@@ -1,0 +1,105 @@
+import threading
+import time
+
+import pytest
+
+from support.fleet import assert_all_solved_once, repeats
+from support.model_server import Failure
+from support.tasks import adder, question, right_adder, right_answer
+
+
+@pytest.mark.parametrize("limit", [("--rpm", 240), ("--tpm", 240 * 110)])
+def test_a_rate_holds_across_workers(fleet, project, serve, limit):
+    server = serve(right_answer)
+    project.write_tasks(*map(question, range(25)))
+    for _ in range(2):
+        fleet.worker("--pool", "model")
+    began = time.monotonic()
+
+    fleet.wait(fleet.submit(server, *limit))
+
+    assert_all_solved_once(project, 25)
+    assert all(each.at - began >= n / 4 for n, each in enumerate(server.requests))
+
+
+def test_every_worker_honours_one_retry_after(fleet, project, serve):
+    def script(request):
+        if request is server.requests[0]:
+            return Failure(429, headers={"Retry-After": "6"})
+        return time.sleep(1) or right_answer(request)
+
+    server = serve(script)
+    project.write_tasks(*map(question, range(12)))
+    for _ in range(2):
+        fleet.worker("--pool", "model", "--concurrency", 2)
+
+    fleet.wait(fleet.submit(server))
+
+    assert_all_solved_once(project, 12)
+    assert server.requests[4].at - server.requests[0].at >= 6
+
+
+def test_concurrency_comes_down_to_what_the_provider_takes(project, serve):
+    places = threading.Semaphore(4)
+
+    def script(request):
+        if not places.acquire(blocking=False):
+            return Failure(429)
+        time.sleep(0.2)
+        places.release()
+        return right_answer(request)
+
+    server = serve(script)
+    project.write_tasks(*map(question, range(120)))
+
+    project.run(server, "--concurrency", 32)
+
+    assert_all_solved_once(project, 120)
+    assert repeats(server) < 60
+
+
+@pytest.mark.parametrize(("flag", "a_call"), [("--max-cost", 0.125), ("--max-tokens-total", 110)])
+def test_a_budget_stops_the_run_and_holds_until_it_is_raised(project, serve, flag, a_call):
+    server = serve(right_adder)
+    project.write_tasks(*map(adder, range(12)))
+    flags = ["--concurrency", 2, "--sandbox", "bubblewrap"]
+
+    stopped = project.run(server, *flags, flag, 4 * a_call, "--price", "1250,0", expect=3)
+    calls, summary = len(server.requests), project.json("summary.json")
+    assert flag in stopped.stderr
+    assert 4 <= calls <= 5
+    assert (summary["solved"], summary["pending"]) == (calls, 12 - calls)
+
+    project.run(server, *flags, expect=3)
+    assert len(server.requests) == calls
+    project.run(server, *flags, flag, 8 * a_call, expect=3)
+    assert 8 <= len(server.requests) <= 9
+    project.run(server, *flags, flag, "none")
+    assert_all_solved_once(project, 12)
+    assert project.json("summary.json")["usage"]["cost"] == 12 * 0.125
+
+
+def test_a_submitted_runs_budget_is_raised_by_resume(fleet, project, serve):
+    server = serve(right_answer)
+    project.write_tasks(*map(question, range(20)))
+    fleet.worker("--pool", "model")
+    run = fleet.submit(server, "--max-tokens-total", 500, "--concurrency", 1)
+
+    fleet.wait(run, expect=3)
+    assert len(project.lines()) == len(server.requests) == 5
+    fleet.mulligan("resume", run, "--max-tokens-total", 20 * 110)
+    fleet.wait(run)
+
+    assert_all_solved_once(project, 20)
+
+
+def test_max_cost_needs_a_price_and_charges_earlier_calls_at_it(project, serve):
+    server = serve(right_answer)
+    project.write_tasks(*map(question, range(5)))
+    assert "--price" in project.run(server, "--max-cost", 1, expect=2).stderr
+    assert server.requests == []
+
+    project.run(server, "--limit", 2)
+    project.run(server, "--max-cost", 0.2, "--price", "1000,0", expect=3)
+
+    assert len(server.requests) == 2

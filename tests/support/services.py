@@ -1,0 +1,120 @@
+"""Real servers that a test may kill, and a link to one that it may cut."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import threading
+
+import docker
+import redis
+
+from mulligan.orchestrator.embedded import find_redis
+from support.project import wait_until
+
+AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class RedisServer:
+    def __init__(self, folder, *options, url="redis://127.0.0.1:{port}"):
+        folder.mkdir()
+        self.port = free_port()
+        self.url = url.format(port=self.port)
+        self.client = redis.from_url(self.url, decode_responses=True)
+        listen = ["--bind", "127.0.0.1", "--port", "{port}", "--dir", folder]
+        durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
+        words = [find_redis(), *listen, *durable, *options]
+        self._command = [str(each).format(port=self.port) for each in words]
+        self.start()
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        wait_until(self._answers)
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def _answers(self):
+        assert self._process.poll() is None, "Redis did not start"
+        with contextlib.suppress(redis.ConnectionError):
+            return self.client.dbsize() is not None
+
+
+class Link:
+    """Relays to a port. `tamper` is given each chunk that a client sends."""
+
+    def __init__(self, port, tamper=lambda chunk: chunk):
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._port = port
+        self._tamper = tamper
+        self._generation = 0
+        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    @contextlib.contextmanager
+    def cut(self):
+        """Nothing is refused or closed: bytes vanish, and the old connections stay dead."""
+        before, self._generation = self._generation, None
+        yield
+        self._generation = before + 1
+
+    def _accept(self):
+        while True:
+            client = self._listener.accept()[0]
+            with contextlib.suppress(OSError):
+                server = socket.create_connection(("127.0.0.1", self._port))
+                for ends in ((client, server, self._tamper), (server, client, bytes)):
+                    arguments = (*ends, self._generation)
+                    threading.Thread(target=self._relay, args=arguments, daemon=True).start()
+
+    def _relay(self, source, sink, change, generation):
+        with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while chunk := source.recv(1 << 16):
+                if generation is not None and generation == self._generation:
+                    sink.sendall(change(chunk))
+            sink.shutdown(socket.SHUT_WR)
+
+
+class DockerEngine:
+    """An engine of the test's own, with a copy of the test image."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self.url = f"unix://{folder}/socket"
+        self.start()
+        image = os.environ["MULLIGAN_IMAGE"]
+        self.api.load_image(docker.from_env(timeout=280).api.get_image(image))
+        wait_until(lambda: self.api.images(image))
+
+    def start(self):
+        places = {"data-root": "data", "exec-root": "exec", "pidfile": "pid"}
+        command = [*AS_ROOT, "dockerd", "--host", self.url, "--group", str(os.getgid())]
+        command += [f"--{option}={self._folder}/{name}" for option, name in places.items()]
+        command += ["--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false"]
+        command += ["--containerd-namespace=mulligan-test", "--shutdown-timeout=1"]
+        self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        wait_until(self._answers)
+
+    def stop(self):
+        if self._process.poll() is None:
+            subprocess.run([*AS_ROOT, "sh", "-c", 'kill "$(cat "$0")"', f"{self._folder}/pid"])
+        self._process.wait()
+
+    def remove(self):
+        self.stop()
+        mounts = [f"{self._folder}/{each}" for each in ("exec/netns/default", "data")]
+        subprocess.run([*AS_ROOT, "umount", "-q", *mounts], stderr=subprocess.DEVNULL)
+        subprocess.run([*AS_ROOT, "rm", "-rf", "--one-file-system", self._folder])
+
+    def _answers(self):
+        assert self._process.poll() is None, "the engine did not start"
+        with contextlib.suppress(docker.errors.DockerException, OSError):
+            self.api = docker.DockerClient(self.url, timeout=280).api
+            return True

@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mulligan.workers.kinds.qa.matching import matches
+
+
+@pytest.mark.parametrize(
+    ("answer", "gold"),
+    [("$1,000", "1000"), ("1000.0", "1,000"), ("The Oslo.", "oslo"), ("-$3", "-3"), ("A", "a")],
+)
+def test_equal_answers(answer, gold):
+    assert matches(answer, gold)
+
+
+@pytest.mark.parametrize(
+    ("answer", "gold"),
+    [("-3", "3"), ("1.5", "15"), ("1/2", "12"), ("(-3)", "3"), ("1,5", "15"), ("the", "A")],
+)
+def test_different_answers(answer, gold):
+    assert not matches(answer, gold)
+
+
+@given(st.integers(-(10**20), 10**20), st.integers(-3, 3))
+def test_a_number_matches_only_itself_however_it_is_grouped(number, off_by):
+    assert matches(f"{number:,}", str(number + off_by)) == (off_by == 0)
