@@ -15,7 +15,8 @@ from mulligan.workers.kinds.protocol import TaskError
 from mulligan.workers.records import Attempt
 
 NO_ANSWER = Attempt(answer="", defect="no_answer")
-_FORMS = ("solution", "completion", "reply")  # if a line has several, the first counts
+# If a line has several, the first counts.
+_FORMS = {"solution": extract.solved, "completion": extract.completed, "reply": extract.answer}
 
 
 def read_samples(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
@@ -43,10 +44,8 @@ def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
         code = row.fields[form]
         if not isinstance(code, str):
             raise TaskError(f"`{form}` must be text, not {type(code).__name__}")
-        if code.strip() and form != "solution":
-            code = (extract.answer if form == "reply" else extract.completed)(
-                code, task_of(task_id)
-            )
+        if code.strip():
+            code = _FORMS[form](code, task_of(task_id))
         attempt = Attempt(answer=code, defect=None if code.strip() else "no_code")
         answers.setdefault(task_id, []).append(attempt)
 

@@ -190,3 +190,15 @@ def test_check_names_broken_references_and_tests_that_pass_nothing_at_all(projec
     }
     split = project.mulligan("check", "t.json", "--references", "--split", "test").stdout
     assert "references: 1 pass, 0 fail" in split
+
+
+def test_a_solution_that_is_only_a_body_continues_the_prompt(project):
+    project.write_tasks(
+        {"id": "f", "prompt": "def f(n):\n    'Twice.'", "tests": ["assert f(2) == 4"]}
+    )
+    body = "    def helper(x):\n        return 2 * x\n    return helper(n)"
+    (project.folder / "samples.jsonl").write_text(json.dumps({"id": "f", "solution": body}))
+
+    project.mulligan("grade", "tasks.jsonl", "samples.jsonl", "--out", "out")
+
+    assert project.results()["f"]["status"] == "solved"

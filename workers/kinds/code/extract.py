@@ -30,6 +30,13 @@ def completed(completion: str, task: CodeTask) -> str:
     return program if task.language == "python" else braces.closed(program)
 
 
+def solved(solution: str, task: CodeTask) -> str:
+    """Python that begins indented is no program, and can only be the prompt's function's body."""
+    code = (line for line in solution.split("\n") if line.strip()[:1] not in ("", "#"))
+    is_body = task.language == "python" and next(code, "")[:1].isspace()
+    return completed(f"\n{solution}", task) if is_body and task.signature else solution
+
+
 def _whole_program(fenced: list[replies.Block], text: str, task: CodeTask) -> str:
     """The last block that prints: others show sample input and output, or how to run it."""
     labels = LANGUAGES[task.language].labels

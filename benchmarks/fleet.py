@@ -1,0 +1,156 @@
+"""Times the fleet on one-call episodes that need no sandbox. The model is scripted.
+
+benchmarks/run fleet [rate] [peer] [size] [workers] [faults] [long_call]
+"""
+
+import json
+import statistics
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+from common import MULLIGAN, PEER_SCRIPTS, call, peer_python
+from fleet_bench import Bench, bench, check_solved, started, wait_until, workers
+
+from mulligan.workers.fleet.ledger import Ledger
+
+CLIENTS = ("auto", "litellm")
+
+
+def rate(on: Bench) -> None:
+    count, delay, in_flight = 5000, 2, 256
+    ideal = count * delay / in_flight
+    for client in CLIENTS:
+        whole, out = on.run(count, delay, client, "--concurrency", in_flight)
+        working = _first_call_to_last_reply(out)
+        print(
+            f"{client}: whole command {whole:.1f} s, {ideal / whole:.0%} of the ideal rate; "
+            f"from the first call {working:.1f} s, {ideal / working:.0%}"
+        )
+
+
+def peer(on: Bench) -> None:
+    for count in (1, 2000):
+        seconds: dict[str, list[float]] = {name: [] for name in (*CLIENTS, "Inspect AI")}
+        for _ in range(3):
+            for client in CLIENTS:
+                seconds[client].append(on.run(count, 0, client, "--concurrency", 64)[0])
+            script, began = PEER_SCRIPTS / "ask_with_inspect.py", time.monotonic()
+            right = int(call(peer_python(), script, on.questions(count), on.url, 64).split()[-1])
+            seconds["Inspect AI"].append(time.monotonic() - began)
+            if right != count:
+                sys.exit(f"Inspect AI scored {right} of {count}")
+        for name, times in seconds.items():
+            spread = f"{min(times):.1f} to {max(times):.1f}"
+            print(f"{count} episodes, {name}: {statistics.median(times):.1f} s ({spread})")
+
+
+def size(on: Bench) -> None:
+    """Also the CPU of a stage, since an episode is one stage here."""
+    for count, client in ((10_000, "auto"), (100_000, "auto"), (10_000, "litellm")):
+        with on.redis() as server, workers(server, 1, 64) as (worker,):
+            on.run(128, 0.5, client, "--redis", server.url)  # imports and connections
+            server.client.config_resetstat()
+            redis = psutil.Process(server.client.info("server")["process_id"])
+            roles = {"workers": [worker, *worker.children()], "Redis": [redis]}
+            before = {role: _cpu(processes) for role, processes in roles.items()}
+            options, out, peak = on.options(count, 0, client), on.new_folder(), Counter[str]()
+            began = time.monotonic()
+            with started(MULLIGAN, "run", *options, "--redis", server.url, "--out", out) as run:
+                roles["orchestrator"] = [run]
+                while run.status() != psutil.STATUS_ZOMBIE:
+                    peak |= {role: _resident(processes) for role, processes in roles.items()}
+                    time.sleep(0.2)
+                seconds = time.monotonic() - began
+                cpu = {role: _cpu(each) - before.get(role, 0) for role, each in roles.items()}
+            check_solved(out, count)
+            stats = server.client.info("stats")
+            scripts = server.client.info("commandstats")["cmdstat_evalsha"]
+        print(f"{count:,} episodes, {client}: {1000 * seconds / count:.2f} ms each")
+        for role in roles:
+            print(f"  {role}: {1000 * cpu[role] / count:.2f} ms of CPU each; {peak[role] >> 20} MB")
+        traffic = stats["total_net_input_bytes"] + stats["total_net_output_bytes"]
+        print(
+            f"  each: {scripts['calls'] / count:.1f} scripts, {traffic / count:.0f} bytes, "
+            f"{stats['total_commands_processed'] / count:.0f} commands with those in scripts"
+        )
+
+
+def workers_added(on: Bench) -> None:
+    delay, slots, waves = 4, 16, 5
+    for client in CLIENTS:
+        rates = {}
+        for count in (1, 2, 4, 8):
+            with on.redis() as server, workers(server, count, slots):
+                while True:  # until every worker has imported its client
+                    out = on.run(2 * count * slots, 1, client, "--redis", server.url)[1]
+                    if _first_call_to_last_reply(out) < 4:
+                        break
+                out = on.run(waves * count * slots, delay, client, "--redis", server.url)[1]
+            rates[count] = waves * count * slots / _first_call_to_last_reply(out)
+            linear = rates[count] / rates[1] / count
+            print(f"{client}, {count} workers: {rates[count]:.1f} a second, {linear:.0%} of linear")
+
+
+def faults(on: Bench) -> None:
+    with on.redis() as server, workers(server, 1, 16) as (doomed,):
+        run = call(MULLIGAN, "submit", *on.options(16, 500), "--redis", server.url).strip()
+        holders = f"mulligan:{{{run}}}:holders"
+        wait_until(lambda: server.client.hlen(holders) == 16)
+        tokens = set(server.client.hkeys(holders))
+        with workers(server, 1, 16) as (heir,):
+            for process in (*doomed.children(), doomed):
+                process.suspend()
+            for process in (*doomed.children(), doomed):
+                process.kill()
+            began = time.monotonic()
+            wait_until(lambda: len(set(server.client.hkeys(holders)) - tokens) == 16)
+            print(f"a killed worker's episodes moved on after {time.monotonic() - began:.1f} s")
+            _time_sigterm("worker", heir)
+    out = on.new_folder()
+    with started(MULLIGAN, "run", *on.options(16, 500), "--out", out) as run:
+        wait_until(lambda: (out / "log.jsonl").exists())
+        time.sleep(5)
+        _time_sigterm("run", run)
+
+
+def long_call(on: Bench) -> None:
+    with on.redis() as server, workers(server, 2, 1):
+        flags = ("--redis", server.url, "--request-timeout", 700)
+        seconds, out = on.run(1, 600, "auto", *flags)
+        run = json.loads((out / "run.json").read_text())["run"]
+        print(f"a ten-minute call: {seconds:.0f} s, {Ledger(server.client, run).status().usage}")
+
+
+def _time_sigterm(name: str, process: psutil.Popen) -> None:
+    began = time.monotonic()
+    process.terminate()
+    code = process.wait()
+    print(f"SIGTERM, calls hanging: `{name}` exits {code} after {time.monotonic() - began:.1f} s")
+
+
+def _first_call_to_last_reply(out: Path) -> float:
+    lines = map(json.loads, (out / "transcripts.jsonl").read_text().splitlines())
+    calls = [call for line in lines for call in line["calls"]]
+    replies = [call["at"] for call in calls]
+    return max(replies) - min(replies) + float(calls[0]["reply"]["model"].split("-")[-1])
+
+
+def _cpu(processes: list[psutil.Process]) -> float:
+    return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+
+def _resident(processes: list[psutil.Process]) -> int:
+    return sum(each.memory_info().rss for each in processes)
+
+
+PARTS = {each.__name__: each for each in (rate, peer, size, faults, long_call)}
+PARTS["workers"] = workers_added
+
+if __name__ == "__main__":
+    with bench() as on:
+        for part in sys.argv[1:] or PARTS:
+            print(f"# {part}", flush=True)
+            PARTS[part](on)
