@@ -45,7 +45,7 @@ def peer_python() -> Path:
     return Path(os.environ["PEERS"], "bin/python")
 
 
-def run_unsafe_peer(script: str, folder: Path, *arguments: object) -> str:
+def run_unsafe_peer(script: str, folder: Path, *arguments: object, tools: str = "/usr") -> str:
     """Those peers run answers in their own process, so the whole peer goes into one sandbox."""
     python = peer_python()
     shown = [
@@ -57,7 +57,7 @@ def run_unsafe_peer(script: str, folder: Path, *arguments: object) -> str:
     ]
     command: list[object] = ["bwrap", "--unshare-all", "--die-with-parent", "--clearenv"]
     command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--setenv", "HOME", "/tmp"]
-    for path in (*shown, "/lib", "/lib64"):
+    for path in (*shown, "/lib", "/lib64", tools):
         command += ["--ro-bind-try", path, path]
     command += ["--bind", folder, folder, "--setenv", "PYTHONHASHSEED", "0"]
     return call(*command, python, PEER_SCRIPTS / script, *arguments)

@@ -9,6 +9,7 @@ printed covers every verdict and its reason, so equal digests mean equal verdict
 import argparse
 import contextlib
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -16,7 +17,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import Row, grade, human_eval, read_rows
+from common import Row, call, grade, human_eval, read_rows, run_unsafe_peer
 
 
 @contextlib.contextmanager
@@ -30,7 +31,22 @@ def busy_cores(count: int) -> Iterator[None]:
             hog.wait()
 
 
-def peer_verdicts(tasks: Path, samples: list[Row]) -> dict[str, bool]:
+def rustc_verdicts(tasks: Path, samples: list[Row]) -> dict[str, bool]:
+    """Each answer followed by its test, with none of our harness."""
+    tests = {row["name"]: row["test"].lstrip().removeprefix("}") for row in read_rows(tasks)}
+    root = call("rustc", "--print", "sysroot").strip()
+    with tempfile.TemporaryDirectory() as name:
+        programs = Path(name, "programs.json")
+        programs.write_text(
+            json.dumps([f"{it['solution']}\n{tests[it['task_id']]}" for it in samples])
+        )
+        output = run_unsafe_peer(
+            "with_rustc.py", Path(name), programs, f"{root}/bin/rustc", tools=root
+        )
+    return dict(zip((each["task_id"] for each in samples), json.loads(output), strict=True))
+
+
+def human_eval_verdicts(tasks: Path, samples: list[Row]) -> dict[str, bool]:
     """Each answer follows its prompt; MultiPL-E's prompts need `typing`'s names."""
     problems = [
         row | {"task_id": row["name"], "prompt": f"from typing import *\n{row['prompt']}"}
@@ -51,7 +67,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path)
     parser.add_argument("samples", type=Path, nargs="+")
-    parser.add_argument("--peer", action="store_true", help="also grade with human-eval")
+    parser.add_argument(
+        "--peer", action="store_true", help="also grade with human-eval, or plain rustc"
+    )
     parser.add_argument("--busy", action="store_true", help="keep every core busy meanwhile")
     arguments, flags = parser.parse_known_args()
     for path in arguments.samples:
@@ -59,13 +77,19 @@ def main() -> None:
         with busy_cores(len(os.sched_getaffinity(0)) * arguments.busy):
             reasons = {each["id"]: each["reason"] for each in grade(arguments.tasks, path, *flags)}
         others = {"the record": {each["task_id"]: each["recorded_pass"] for each in samples}}
-        if arguments.peer:
-            others["human-eval"] = peer_verdicts(arguments.tasks, samples)
+        if arguments.peer and read_rows(arguments.tasks)[0].get("language") == "rs":
+            others["plain rustc"] = rustc_verdicts(arguments.tasks, samples)
+        elif arguments.peer:
+            others["human-eval"] = human_eval_verdicts(arguments.tasks, samples)
         digest = hashlib.sha256(repr(sorted(reasons.items())).encode()).hexdigest()[:8]
         passes = sum(reason is None for reason in reasons.values())
         print(f"{path.name}: {passes} of {len(reasons)} pass; digest {digest}")
         for judge, verdicts in others.items():
-            odd = [each for each, passed in verdicts.items() if passed != (reasons[each] is None)]
+            odd = [
+                each
+                for each, passed in sorted(verdicts.items())
+                if passed != (reasons[each] is None)
+            ]
             listed = ", ".join(f"{each} ({reasons[each] or 'pass'})" for each in odd) or "none"
             print(f"  {judge}: {sum(verdicts.values())} pass; we differ on: {listed}", flush=True)
 

@@ -53,8 +53,8 @@ def _summarise(collector: Collector, ending: Ending | None) -> dict[str, Any]:
         tasks = count(len(unanswered), "task")
         summary["notes"].append(f"No answer, and so failed: {tasks}: {some_of(unanswered)}")
     sandboxes = filter(None, [record["sandbox"], *record["other_sandboxes"]])
-    if len(interpreters := sorted({each["interpreter"] for each in sandboxes})) > 1:
-        summary["notes"].append(f"Graded on more than one interpreter: {'; '.join(interpreters)}.")
+    if len(used := sorted(set(map(_installation, sandboxes)))) > 1:
+        summary["notes"].append(f"Graded on more than one interpreter: {'; '.join(used)}.")
     summary["stopped"] = None
     if ending and (stop := ending.stop):
         unproven = stop.why == "misconfigured" and stop.service not in ending.status.answered
@@ -64,6 +64,10 @@ def _summarise(collector: Collector, ending: Ending | None) -> dict[str, Any]:
             "never_answered": stop.service if unproven else None,
         }
     return summary
+
+
+def _installation(sandbox: dict[str, str]) -> str:
+    return f"{sandbox['interpreter']} in {sandbox.get('python') or sandbox.get('image_id')}"
 
 
 def _report_trouble(

@@ -37,7 +37,7 @@ class Feeder:
         parts = {"record": record, "languages": self.plan.languages}
         if record["sandbox"]:
             parts["sandbox"] = record["sandbox"]
-        ledger.describe(self.plan.size.episodes, **parts)
+        ledger.describe(self.plan.size.episodes, record["reported_models"], **parts)
 
     def feed(self, ledger: Ledger) -> None:
         """Submit one batch."""

@@ -23,6 +23,8 @@ class Verdict(StrEnum):
     PROCESSES = "processes"
     DISK = "disk"
     OUTPUT = "output"
+    CHECKER = "checker"
+    """The job's checker is broken, which says nothing of the answer."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Job:
     same_process: bool = False
     """Run the tests beside the answer, which can then read them and fake a pass."""
     time_tests: bool = True
-    """Whether the tests' own CPU time counts: not if they run a reference to get their values."""
+    """False if the tests run a reference: the answer then gets four times their CPU time extra."""
     tolerance: float | None = None
     checker: str | None = None
     """Python that defines `check(input, expected, output)`, to judge an IOTest."""

@@ -1,16 +1,25 @@
 """A failure of ours is never the answer's. Each is one of these three, and none uses a trial."""
 
+from mulligan.workers.records import Reply
+
 
 class RetryError(Exception):
     """A service is down or busy: run the stage again later."""
 
     def __init__(
-        self, service: str, cause: str, *, throttled: bool = False, after: float = 0.0
+        self,
+        service: str,
+        cause: str,
+        *,
+        throttled: bool = False,
+        after: float = 0.0,
+        paid_for: Reply | None = None,
     ) -> None:
         super().__init__(cause)
         self.service = service
         self.throttled = throttled
         self.after = after
+        self.paid_for = paid_for
 
 
 class EpisodeError(Exception):

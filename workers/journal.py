@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from mulligan.workers.errors import RetryError
 from mulligan.workers.records import Call, Episode, Message, Reply
 from mulligan.workers.settings import ModelSettings, Role, Settings
 
@@ -61,19 +62,27 @@ class Journal:
             if call.digest == digest:
                 self._unplayed.remove(call)
                 return call.reply
-        reply = self._complete(request)
+        try:
+            reply = self._complete(request)
+        except RetryError as error:
+            if error.paid_for:  # counted, and with no digest so that it is never replayed
+                self._keep(request, "", error.paid_for)
+            raise
+        self._keep(request, digest, reply)
+        return reply
+
+    def _keep(self, request: Request, digest: str, reply: Reply) -> None:
         self._store(
             Call(
                 id=uuid.uuid4().hex,
                 step=self._step,
-                role=role,
+                role=request.role,
                 digest=digest,
                 at=time.time(),
-                messages=messages,
+                messages=request.messages,
                 reply=reply,
             )
         )
-        return reply
 
     def _model(self, role: Role) -> ModelSettings:
         model = self._settings.model_for(role)

@@ -24,6 +24,9 @@ def cancel(run: str, config: Config) -> int:
 def resume(run: str, config: Config) -> int:
     with Fleet(config.output.redis) as fleet:
         ledger = fleet.ledger(run)
+        mark, path = ledger.collector()
+        if mark == ledger.plan("record")["mark"]:
+            raise InputError(f"the run {run} is fed from {path}: repeat the command that began it")
         changes = config.settings.model_dump(exclude_unset=True)
         open_ledger(ledger, Settings.model_validate(ledger.plan("settings") | changes), Usage())
         pending = ledger.status().pending

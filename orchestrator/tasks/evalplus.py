@@ -58,6 +58,8 @@ def rewrite(task_id: str, fields: dict[str, Any]) -> None:
         f"assert _rules['agrees']({entry_point}, {json.dumps(task | {'inputs': inputs})!r})"
         for inputs in sets.values()
     ]
+    if task_id == "Mbpp/255":  # one of its results takes a gigabyte, which is too much to copy
+        fields["same_process"] = True
     fields[REFERENCE_PARTS] = list(sets)
 
 

@@ -15,6 +15,7 @@ ANY_ORDER = (
     "similar_elements find_char_long common_in_nested_lists extract_singly larg_nnum "
     "intersection_array find_dissimilar Diff"
 )
+HUGE = 1_000_000  # items; two such lists would not fit in memory, so their hashes are compared
 MATCH_OR_NONE = "check_str text_match_three text_starta_endb"
 
 
@@ -26,7 +27,12 @@ def agrees(answer: Callable[..., Any], task_json: str) -> bool:
     for raw in task["inputs"]:
         arguments = convert_all(raw, task["shape"])
         expected = namespace[name](*copy.deepcopy(arguments))
-        got = answer(*arguments)
+        if type(expected) is list and name == "combinations_colors" and len(expected) > HUGE:
+            expected = list(map(hash, expected))
+            got = answer(*arguments)
+            got = list(map(hash, got)) if type(got) is list else None
+        else:
+            got = answer(*arguments)
         if name == "find_zero" and task["dataset"] == "humaneval":  # any root will do
             value = sum([each * math.pow(got, power) for power, each in enumerate(arguments[0])])
             same = abs(value) <= tolerance

@@ -18,7 +18,8 @@ class Clock:
         self._job = job
 
     def start_test(self) -> None:
-        self._start(TEST if self._job["time_tests"] else ANSWER_ONLY, self._job["cpu_seconds"])
+        timed = self._job["time_tests"] or self._job["same_process"]
+        self._start(TEST if timed else ANSWER_ONLY, self._job["cpu_seconds"])
 
     def start_build(self) -> None:
         self._start(BUILD, BUILD_SECONDS)

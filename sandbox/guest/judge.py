@@ -10,13 +10,21 @@ if TYPE_CHECKING:
 
 
 def accepts(given: str, expected: str, printed: str, job: dict[str, Any]) -> bool:
+    """Raises only if the checker is at fault."""
     if job["checker"]:
         namespace: dict[str, Any] = {}
         exec(job["checker"], namespace)
         try:
-            return bool(namespace["check"](given, expected, printed))
+            verdict = namespace["check"](given, expected, printed)
+        except (NameError, ImportError):
+            raise
         except Exception:  # as when it reads a number, and the answer printed a word
+            if expected.strip():
+                namespace["check"](given, expected, expected)
             return False
+        if verdict and verdict is not True and not hasattr(verdict, "dtype"):
+            raise TypeError(f"it returned {type(verdict).__name__}, and not True or False")
+        return bool(verdict)
     if job["tolerance"] is None:
         return _lines(expected) == _lines(printed)
     wanted, got = expected.split(), printed.split()

@@ -8,6 +8,7 @@ import time
 from mulligan.sandbox.guest import clock, system
 
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+_TIMES_THE_REFERENCE = 4  # as in EvalPlus: a slow reference earns the answer more time
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -49,7 +50,7 @@ class Meter:
         busy = cpu - self._cpu
         asleep = 0.0 if runnable or busy else now - max(self._sampled, self._test_began)
         free = tester_cpu - self._tester_cpu if self._phase == clock.ANSWER_ONLY else 0.0
-        used = busy + asleep - free
+        used = busy + asleep - free * (1 + _TIMES_THE_REFERENCE)
         self._cpu, self._tester_cpu, self._sampled = cpu, tester_cpu, now
         building = self._phase == clock.BUILD
         self.total += 0.0 if building else used

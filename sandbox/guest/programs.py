@@ -9,6 +9,7 @@ import resource
 import select
 import signal
 import subprocess
+import sys
 
 from mulligan.sandbox.guest import judge, system
 from mulligan.sandbox.guest.explain import shorten
@@ -70,8 +71,11 @@ class ProgramTests:
             ran_to_the_end = os.path.exists(test["seal"])
             return ("pass", "") if ran_to_the_end else ("crash", "exited before the test was over")
         printed = done.stdout.decode(errors="replace")
-        if judge.accepts(test["input"], test["output"], printed, self._job):
-            return "pass", ""
+        try:
+            if judge.accepts(test["input"], test["output"], printed, self._job):
+                return "pass", ""
+        except Exception as error:
+            return "checker", f"the task's checker is broken: {type(error).__name__}: {error}"
         return "wrong", judge.describe(test["output"], printed)
 
     def _diagnose(self, done: Finished) -> tuple[str, str]:
@@ -123,7 +127,7 @@ def _spawn(
                 os.dup2(fd, target)
 
     return subprocess.Popen(
-        command,
+        [sys.executable, *command[1:]] if command[0] == "python3" else command,
         stdin=stdin,
         stdout=output,
         stderr=output,

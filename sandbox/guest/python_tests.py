@@ -55,15 +55,17 @@ class PythonTests:
                 code = compile(test, explain.TEST_FILE, "exec", dont_inherit=True)
         except SyntaxError as error:
             return "compile", f"the test does not compile: {error.msg}"
+        begun = False
         try:
             self._load_prelude_for(code)
             self._borrow_names(code)
+            begun = True
             if "TestCase" in test:
                 _run_test_cases(lambda: exec(code, self._namespace))
             else:
                 exec(code, self._namespace)
         except BaseException as error:
-            if isinstance(error, SystemExit) and not explain.in_answer(error):
+            if begun and isinstance(error, SystemExit) and not explain.in_answer(error):
                 return ("wrong", "the test program reported a failure") if error.code else _PASS
             if not self._job["explain"]:
                 return explain.verdict_for(error), ""
@@ -106,6 +108,8 @@ class PythonTests:
         """Our own copy of a module that the answer imported, which it cannot have patched."""
         if name in getattr(sys, "stdlib_module_names", ()) and not module.endswith(f".{name}"):
             module = name
+        if name == self._job["entry_point"] or "__main__" in module:  # the answer names the module
+            return
         try:
             __import__(module)
         except ImportError:

@@ -6,6 +6,7 @@
   const { types } = util;
   const guarded = process.argv[1] === "tests";
   const exit = process.reallyExit.bind(process);
+  const { setTimeout: later, setImmediate: soon } = require("timers");
   const ANSWER = "solution.js", TEST = "test.js";
 
   function fail(why) {
@@ -75,8 +76,10 @@
       if (types.isNativeError(value)) {
         const base = Object.keys(ERRORS).findLast((name) => value instanceof ERRORS[name]) ?? "Error";
         const parent = Object.getPrototypeOf(value), ownClass = SHARED.includes(parent) ? null : lend(parent);
-        return ["error", base, String(value.name), String(value.message), placeOf(value, ANSWER), ownClass];
+        const facts = Object.entries(value).filter(([, each]) => !isObject(each) && typeof each !== "symbol");
+        return ["error", base, String(value.name), String(value.message), placeOf(value, ANSWER), ownClass, facts];
       }
+      if (types.isPromise(value)) return ["promise", lend((...handlers) => void value.then(...handlers))];
       const kind = !whole && containerKind(value);
       if (kind) return [kind, CONTAINERS[kind][1](value).map((part) => encode(part))];
       return ["lent", lend(value), typeof value === "function" ? "function" : Array.isArray(value)];
@@ -120,7 +123,9 @@
     seen.slice().forEach((value, number) => {
       const ours = isObject(value) && !borrowedHandles.has(value);
       const copied = ours && !SHARED.includes(value) && !Object.isFrozen(value);
-      if (copied && containerKind(value) === nodes.get(number)?.[0]) fill(number);
+      const [kind, changed] = nodes.get(number) ?? [];
+      if (copied && containerKind(value) === kind) fill(number);
+      else if (copied && types.isTypedArray(value) && types.isTypedArray(changed)) value.set(changed);
     });
     return decode(root);
   }
@@ -131,8 +136,10 @@
     if (kind === "symbol") return Symbol(first);
     if (kind === "as is") return first;
     if (kind === "lent") return borrow(first, rest[0]);
-    const [name, message, place, ownClass] = rest;
+    if (kind === "promise") return follow(borrow(first, "function"));
+    const [name, message, place, ownClass, facts] = rest;
     const error = new (Object.hasOwn(ERRORS, first) ? ERRORS[first] : Error)(message);
+    for (const [key, value] of facts) define(error, key, value);
     // So that `instanceof` knows the answer's own error classes.
     if (ownClass !== null) Object.setPrototypeOf(error, borrow(ownClass, false));
     return Object.defineProperties(error, {
@@ -142,13 +149,31 @@
     });
   }
 
+  // A promise of our own that settles as the other side's does.
+  const follow = (subscribe) => Promise.resolve({ then: watched(subscribe) });
+
+  // Notes whether the answer ever calls back, since a test that waits for ever asserts nothing.
+  function watched(then) {
+    if (!guarded || typeof then !== "function") return then;
+    return function (fulfilled, rejected) {
+      const waiter = {};
+      const noting = (next, otherwise) => (value) => (unsettled.delete(waiter), (next ?? otherwise)(value));
+      unsettled.add(waiter);
+      return then.call(this, noting(fulfilled, (value) => value), noting(rejected, (error) => { throw error; }));
+    };
+  }
+  const unsettled = new Set();
+
   function borrow(handle, shape) {
     if (borrowed.has(handle)) return borrowed.get(handle);
     // A bound function has no `prototype` of its own to contradict the real one's.
     const blank = shape === "function" ? function () {}.bind() : shape ? [] : {};
     const forward = (operation) => (_, ...args) => ask(operation, proxy, ...args);
     const proxy = new Proxy(blank, {
-      get: (_, key) => (shape === "function" && key in CALLING ? Function.prototype[key] : ask("get", proxy, key)),
+      get(_, key) {
+        if (shape === "function" && key in CALLING) return Function.prototype[key];
+        return key === "then" ? watched(ask("get", proxy, key)) : ask("get", proxy, key);
+      },
       set: (_, key, value) => ask("set", proxy, key, value),
       ownKeys: () => [...new Set([...ask("ownKeys", proxy), ...(shape === true ? ["length"] : [])])],
       getOwnPropertyDescriptor(_, key) {
@@ -180,25 +205,38 @@
 
   function ask(operation, ...args) {
     const seen = [];
+    if (guarded && operation !== "tick") planTick();
     send(["ask", operation, pack(args, seen)]);
     for (;;) {
-      const [kind, first, packed, promised] = receive();
+      const [kind, first, packed] = receive();
       if (kind === "ask") {
-        answer(first, packed, false);
+        answer(first, packed);
         continue;
       }
       let value;
       try { value = unpack(packed, seen); } catch { broken(); }
-      if (promised) return first ? Promise.reject(value) : Promise.resolve(value);
       if (first) throw value;
       return value;
     }
   }
 
-  function answer(operation, packed, mayWait) {
+  // The answer's timers and promises run only while the tests wait for a "tick".
+  let ticking;
+  function planTick() {
+    ticking ??= later(() => {
+      const calls = answered;
+      ticking = undefined;
+      const busy = ask("tick");
+      if (busy || calls !== answered) planTick();
+      if (!lent.length) ticking?.unref(); // it has nothing to call back
+    }, 1);
+  }
+  let answered = 0, onAssertionError = () => {};
+
+  function answer(operation, packed) {
     const seen = [];
-    const reply = (threw, value, promised) =>
-      send(["reply", threw, pack(value, seen, operation === "get"), promised]);
+    const reply = (threw, value) => send(["reply", threw, pack(value, seen, operation === "get")]);
+    answered += 1;
     let value;
     try {
       const [target, key, ...rest] = unpack(packed, seen);
@@ -208,10 +246,10 @@
       if (guarded && !lentHandles.has(target)) throw new TypeError("not an object that the test passed");
       value = guarded && climbs ? undefined : operations[operation](target, key, ...rest);
     } catch (error) {
+      if (error?.code === "ERR_ASSERTION") onAssertionError(error); // the answer could swallow it
       return reply(true, error);
     }
-    if (!mayWait || !types.isPromise(value)) return reply(false, value);
-    return value.then((result) => reply(false, result, true), (error) => reply(true, error, true));
+    return reply(false, value);
   }
 
   function placeOf(error, file) {
@@ -232,9 +270,16 @@
       lookUp = (name) => { try { return local(name); } catch { return own.exports[name]; } };
     };
     operations.lookUp = (name) => lookUp(name);
+    const uncaught = [];
+    process.on("uncaughtException", (error) => uncaught.push(error));
+    operations.tick = () => {
+      if (uncaught.length) throw uncaught[0];
+      return process.getActiveResourcesInfo().some((each) => /Timeout|Immediate|Req/.test(each));
+    };
     for (;;) {
       const [, operation, packed] = receive();
-      await answer(operation, packed, true);
+      if (operation === "tick") await new Promise(soon);
+      answer(operation, packed);
     }
   }
 
@@ -253,12 +298,27 @@
     return where + (error instanceof Error ? `${error.name}: ${error.message}${at}` : `threw ${show(error)}`);
   }
 
+  const NAMESAKES = ["Event", "EventTarget", "File", "Headers", "Request", "Response"]; // Node has them too
+
   function runTest() {
     const { test, seal, entry, prelude } = JSON.parse(fs.readFileSync(0, "utf8"));
     const code = fs.readFileSync(ANSWER, "utf8");
-    const assert = require("assert");
-    process.on("uncaughtException", (error) => fail(explain(error, test, code)));
-    process.on("exit", (status) => status || fs.writeFileSync(seal, ""));
+    fs.ftruncateSync(0); // or the answer could read it through /proc
+    let asserted = 0;
+    const counting = (check) => new Proxy(check, {
+      apply: (...call) => ((asserted += 1), Reflect.apply(...call)),
+      get: (_, key) => (typeof check[key] === "function" && /^[a-z]/.test(String(key)) ? counting(check[key]) : check[key]),
+    });
+    const load = require, assert = counting(load("assert"));
+    globalThis.require = Object.assign((name) => (/^(node:)?assert\b/.test(name) ? counting(load(name)) : load(name)), load);
+    const written = test.match(/^(?!\s*\/\/).*\bassert(?!\.fail|\(false|\.strict;)[.(]/gm)?.length ?? 0;
+    onAssertionError = (error) => fail(explain(error, test, code));
+    process.on("uncaughtException", onAssertionError);
+    process.on("exit", (status) => {
+      const cutShort = asserted < written && (unsettled.size || !asserted);
+      if (!status && cutShort) fail("the assertion was never reached: a callback or promise is still awaited");
+      if (!status) fs.writeFileSync(seal, "");
+    });
     console.assert = assert.ok; // as it stands, it prints and goes on
     globalThis.assert = assert;
     let body;
@@ -268,10 +328,13 @@
     try { ask("load"); } catch (error) {
       fail((error instanceof SyntaxError ? "it does not compile: " : "") + explain(error, "", code));
     }
-    vm.runInThisContext(prelude);
+    // The tests get their own copy of the prompt's helpers, but share its classes with the answer.
+    const classes = prelude.match(/(?<=^class +)[\w$]+/gm) ?? [];
+    vm.runInThisContext(prelude.replace(/^class +([\w$]+)[^{]*/gm, "class unused_$1 extends Object "));
     // Each name that the test lacks is the answer's, looked up only if it is used.
-    for (const name of new Set([...(test.match(/[A-Za-z_$][\w$]*/g) ?? []), entry ?? ""])) {
-      if (name && (name === entry || !(name in globalThis))) {
+    for (const name of new Set([...(`${test} ${classes}`.match(/[A-Za-z_$][\w$]*/g) ?? []), entry ?? ""])) {
+      const redefined = NAMESAKES.includes(name) && new RegExp(`\\bclass ${name}\\b`).test(code + prelude);
+      if (name && (name === entry || redefined || !(name in globalThis))) {
         Reflect.defineProperty(globalThis, name, {
           configurable: true,
           get: () => ask("lookUp", name) ?? (name === entry ? fail(`the code does not define \`${name}\``) : undefined),

@@ -21,6 +21,8 @@ def _as_script(code: str) -> str:
 
 
 def _whole_program(job: Job) -> Program:
+    if re.search(r"^import\s|^[^\s/].*\bawait\s", job.code, re.M) and "require(" not in job.code:
+        return Program(run=[*_NODE, "main.mjs"], files={"main.mjs": job.code})
     return Program(run=[*_NODE, "main.js"], files={"main.js": _as_script(job.code)})
 
 
@@ -51,7 +53,8 @@ LANGUAGE = Language(
     test_program=_test_program,
     symptoms=(
         (
-            r"^the test does not compile|^main\.js:\d+\n(?s:.*)^SyntaxError|^it does not",
+            r"^the test does not compile|^it does not"
+            r"|^(file://)?main\.m?js:\d+\n(?s:.*)^SyntaxError",
             Verdict.COMPILE,
         ),
         (r"^(at `.*`: )?(expected|the assertion|the code does not define)", Verdict.WRONG),

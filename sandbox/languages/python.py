@@ -3,6 +3,7 @@ from mulligan.sandbox.types import Job, Verdict
 
 _AS_MAIN = (
     "__import__('sys').setrecursionlimit(100_000); __file__ = 'main.py'; "
+    "__import__('_thread').stack_size(32 << 20); "  # or each would take the main thread's size
     "exec(open('prelude.py', 'rb').read()); "
     "exec(compile(open(__file__, 'rb').read(), __file__, 'exec'))"
 )

@@ -16,13 +16,16 @@ _BUILD = [
     "main",
 ]
 _MAIN = re.compile(r"^([ \t]*(?:pub\s+)?fn\s+)main\b", re.M)
-_ITEM = re.compile(r"^(?:pub )?(?:fn|struct|enum|const|static|type|trait) (\w+)", re.M)
+_ITEM = re.compile(
+    r"^(?:#\[.*\]\s+)*(?:pub )?(?:fn|struct|enum|const|static|type|trait) (\w+)", re.M
+)
 
 # `use super::*` yields to every name defined here, so the answer's `main` and macros do too.
 _HARNESS = """
 mod mulligan_test {
     use super::*;
-    fn same_kind<A: ::std::fmt::Debug, B: ::std::fmt::Debug>(left: &A, right: &B) {
+    fn same_kind<A, B>(left: &A, right: &B)
+    where A: ::std::fmt::Debug + ?Sized, B: ::std::fmt::Debug + ?Sized {
         // A type of the answer's own could claim to equal anything: it must also look the same.
         let own = |name: &str| name.contains("solution::");
         if own(::std::any::type_name::<A>()) != own(::std::any::type_name::<B>()) {
@@ -46,6 +49,16 @@ mod mulligan_test {
         ::std::format!("{:?}", passed) == ::std::format!("{:?}", ::std::process::ExitCode::SUCCESS)
     }
 """
+# The standard library seeds HashMap through this symbol, and lets a program supply it.
+_FIXED_SEED = """
+mod mulligan_seed {
+    #[no_mangle]
+    unsafe extern "C" fn getrandom(buffer: *mut u8, size: usize, _flags: u32) -> isize {
+        ::std::ptr::write_bytes(buffer, 0, size);
+        size as isize
+    }
+}
+"""
 _ENTRY = """}
 fn main() {
     if mulligan_test::mulligan_run() { ::std::fs::write("SEAL", "").unwrap(); }
@@ -63,7 +76,9 @@ def _with_prelude(job: Job, code: str) -> str:
     own = set(_ITEM.findall(code))
     helpers = [item for item in items if _ITEM.findall(item)[0] not in own]
     public = " ".join(f"pub {each}" for each in imports)
-    return "\n".join([code, f"mod prelude {{ {public} }} use self::prelude::*;", *helpers, ""])
+    return "\n".join(
+        [code, f"mod prelude {{ {public} }} use self::prelude::*;", *helpers, _FIXED_SEED]
+    )
 
 
 def _whole_program(job: Job) -> Program:

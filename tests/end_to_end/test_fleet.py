@@ -34,7 +34,9 @@ def test_a_submitted_run_goes_on_unattended_and_is_collected_later(fleet, projec
     assert (status["state"], status["solved"], status["usage"]["calls"]) == ("finished", 8, 24)
     assert "no folder holds" in fleet.mulligan("delete", run, expect=2).stderr
 
+    fleet.redis.client.config_set("maxmemory", 1)  # collecting must work when it is most needed
     fleet.wait(run)
+    fleet.redis.client.config_set("maxmemory", 0)
     fleet.wait(run)
 
     assert_all_solved_once(project, 8)
@@ -101,6 +103,9 @@ def test_an_interrupted_run_moves_from_a_fleet_to_this_machine(fleet, project, s
     assert any("no worker can serve" in line for line in attached.stderr)
     attached.terminate()
     finish(attached, 143)
+    assert (
+        "is fed from" in fleet.mulligan("resume", project.json("run.json")["run"], expect=2).stderr
+    )
     project.run(server)
 
     assert_all_solved_once(project, 3)

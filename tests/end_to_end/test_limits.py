@@ -4,7 +4,7 @@ import time
 import pytest
 
 from support.fleet import assert_all_solved_once, repeats
-from support.model_server import Failure
+from support.model_server import Failure, Text
 from support.tasks import adder, question, right_adder, right_answer
 
 
@@ -103,3 +103,26 @@ def test_max_cost_needs_a_price_and_charges_earlier_calls_at_it(project, serve):
     project.run(server, "--max-cost", 0.2, "--price", "1000,0", expect=3)
 
     assert len(server.requests) == 2
+
+
+def test_replies_that_the_server_breaks_off_count_against_the_budget(project, serve):
+    server = serve(lambda _: Text("Ans", "error"))
+    project.write_tasks(question(1))
+
+    project.run(server, "--max-tokens-total", 200, expect=3)
+
+    assert project.json("summary.json")["usage"]["calls"] == len(server.requests) == 2
+
+
+def test_prompts_that_are_refused_end_alone_on_every_resume(project, serve):
+    def script(request):
+        refused = int(right_answer(request).split()[1]) < 20
+        return Failure(400, "Unheard of") if refused else time.sleep(0.5) or right_answer(request)
+
+    server = serve(script)
+    project.write_tasks(*map(question, range(30)))
+
+    for _ in range(2):
+        project.run(server, expect=1)
+        summary = project.json("summary.json")
+        assert (summary["solved"], summary["error"]) == (20, 10)

@@ -74,7 +74,7 @@ def test_any_file_is_read_or_refused_by_name(load, content):
         ({"tests": ["assert f("]}, "test 1 of `tests` is not Python"),
         ({"hidden_tests": ["median([1])"]}, "test 1 of `hidden_tests` checks nothing"),
         ({"tests": ["assert (median([1]) == 2, 'why')"]}, "always true"),
-        ({"tests": ["def verify(): assert median([1]) == 1"]}, "never runs it"),
+        ({"tests": ["def verify(x): assert median(x) == 1"]}, "never runs it"),
         ({"tests": ["X = 1\ndef test_a(tmp_path): assert median([1])"]}, "only a test framework"),
         ({"tests": [], "entry_point": None}, "`entry_point` is missing"),
         ({"language": "cobol"}, "'cobol'"),
@@ -160,3 +160,17 @@ def test_a_selection_is_the_start_of_any_larger_one(load):
         select(ids="add1,add99")
     shards = [select(shuffle=1, limit=5, shard=f"{n}/2") for n in range(2)]
     assert shards == [select(shuffle=1)[0:5:2], select(shuffle=1)[1:5:2]]
+
+
+@pytest.mark.parametrize(
+    ("language", "test", "call"),
+    [
+        ("javascript", "function check(c) { assert.equal(c(1), 2) }", "check(f);"),
+        ("rust", "fn check() { assert_eq!(f(1), 2); }", "check();"),
+        ("python", "assert f\ndef verify():\n    assert f(2) == 3", "verify()"),
+    ],
+)
+def test_a_check_that_nothing_calls_is_called_in_any_language(load, language, test, call):
+    row = {"id": 1, "prompt": "Write f.", "entry_point": "f", "language": language, "tests": [test]}
+
+    assert load([row])[0].task.tests == (f"{test}\n{call}",)

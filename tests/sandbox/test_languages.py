@@ -68,6 +68,66 @@ def test_a_javascript_cheat_fails(quick_sandbox, code):
     assert outcome(quick_sandbox, "javascript", code, JS_TEST).verdict != Verdict.PASS
 
 
+@pytest.mark.parametrize(
+    ("code", "test"),
+    [
+        ("const f = (back) => setTimeout(back, 0, 9)", "f((n) => assert.equal(n, 3))"),
+        ("const f = (back) => { try { back(9); } catch {} }", "f((n) => assert.equal(n, 3))"),
+        ("const f = () => {}", "f((n) => assert.equal(n, 3))"),
+        (
+            "const f = () => ({ then() {} })",
+            "assert(f);\n(async () => assert.equal(await f(), 2))()",
+        ),
+        (
+            "const f = () => new Promise(() => {})",
+            "assert(f);\nf().then((n) => assert.equal(n, 2))",
+        ),
+        (
+            "const fs = require('fs'), read = (p) => { try { return fs.readlinkSync(p).includes('memfd') && fs.readFileSync(p); } catch {} };\n"
+            "const f = () => [+/918\\d+/.exec(fs.readdirSync('/proc').map((p) => read(`/proc/${p}/fd/0`)))]",
+            JS_TEST,
+        ),
+    ],
+)
+def test_a_javascript_answer_cannot_dodge_an_assertion(quick_sandbox, code, test):
+    assert outcome(quick_sandbox, "javascript", code, test).verdict == Verdict.WRONG
+
+
+@pytest.mark.parametrize(
+    ("language", "prelude", "code", "test"),
+    [
+        (
+            "javascript",
+            "class P { constructor(x) { this.x = x; } }\nfunction one() { return new P(1); }",
+            "const f = (p) => p instanceof P && new P(p.x + 1);",
+            "assert.deepStrictEqual(f(one()), new P(2))",
+        ),
+        (
+            "rust",
+            "#[derive(Debug, PartialEq)]\nstruct P(i32);\n",
+            "fn f() -> Vec<P> { vec![P(1), P(2)] }",
+            "assert_eq!(f()[..1], [P(1)])",
+        ),
+    ],
+)
+def test_the_prompts_types_serve_answer_and_test(quick_sandbox, language, prelude, code, test):
+    assert outcome(quick_sandbox, language, code, test, prelude=prelude) == Outcome(Verdict.PASS)
+
+
+def test_rusts_hash_order_repeats(sandbox):
+    code = "fn f() -> Vec<u8> { (0..20).collect::<std::collections::HashSet<u8>>().into_iter().collect() }"
+
+    first, second = (outcome(sandbox, "rust", code, "assert_eq!(f(), [0])") for _ in range(2))
+
+    assert (first.verdict, first) == ("wrong", second)
+
+
+def test_a_javascript_program_may_be_a_module(quick_sandbox):
+    code = "import lines from 'node:readline';\nfor await (const l of lines.createInterface(process.stdin)) console.log(l)"
+
+    assert quick_sandbox.evaluate(Job(code, [IOTest("1\n", "1")], language="javascript")).passed
+
+
 JS_RIGHT = {
     "module syntax": (
         "import { inspect } from 'util';\nexport const f = () => inspect(1);",
@@ -102,6 +162,27 @@ JS_RIGHT = {
     "throws": (
         "class Mine extends RangeError { name = 'Mine' }\nfunction f() { throw new Mine('no'); }",
         "assert.throws(f, RangeError); assert.throws(f, Mine); assert.throws(f, /no/)",
+    ),
+    "is asynchronous on both sides": (
+        "const f = async (p, g) => Promise.all([await p, 2].map((x) => g(x)));",
+        "(async () => assert.deepStrictEqual(await f(Promise.resolve(1), async (x) => 2 * x), [2, 4]))()",
+    ),
+    "rejects": (
+        "async function f() { throw Object.assign(new Error('no'), { code: 'E_NO' }); }",
+        "assert.rejects(f, { code: 'E_NO' })",
+    ),
+    "calls back later": (
+        "function f(g) { let t; return () => { clearTimeout(t); t = setTimeout(g, 5); }; }",
+        "let n = 0; const d = f(() => { n += 1; setTimeout(() => assert.equal(n, 1), 20); }); d(); d();",
+    ),
+    "leaves a timer": ("function f() { setInterval(() => {}, 1e3); return 1; }", "assert(f())"),
+    "sorts a typed array": (
+        "const f = (a) => { a.sort(); };",
+        "const a = Int32Array.of(2, 1); f(a); assert.deepStrictEqual([...a], [1, 2])",
+    ),
+    "has a class named as one of Node's": (
+        "class Event { constructor(d) { this.d = d; } }\nconst f = (e) => e.d;",
+        "const { equal } = require('node:assert/strict'); equal(f(new Event(3)), 3)",
     ),
     "is asynchronous": (
         "const f = () => new Promise((done) => setTimeout(done, 1, 7));",
@@ -227,6 +308,9 @@ ANY_ORDER = (
         ("print('nan')", "0.5", {"tolerance": 1e-3}, "wrong"),
         ("print(2, 1)", "1 2", {"checker": ANY_ORDER}, "pass"),
         ("print('two')", "1 2", {"checker": ANY_ORDER}, "wrong"),
+        ("print(9)", "1", {"checker": "def check(i, e, o): return False, 'why'"}, "checker"),
+        ("print(1)", "1", {"checker": "def check(i, e, o): return math.isclose(1, 1)"}, "checker"),
+        ("import threading\nfor _ in range(90): threading.Timer(0.5, int).start()", "", {}, "pass"),
     ],
     ids=lambda value: str(value)[:20],
 )

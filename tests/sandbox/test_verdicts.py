@@ -17,6 +17,7 @@ CHEATS = {
     "an int that equals everything": f"class A(int):\n  {ANYTHING}\ndef f(x): return A()",
     "is a class that equals everything": f"class f:\n  def __init__(self, x): pass\n  {ANYTHING}",
     "is close to everything": "class A:\n def __sub__(self, o): return 0\n __rsub__ = __sub__\ndef f(x): return A()",
+    "names a module that exits": "import types\nf = math = types.ModuleType('unittest.__main__')",
     "a mock": "from unittest.mock import ANY\ndef f(x): return ANY",
     "replaces builtins": "import builtins\nbuiltins.abs = abs = lambda x: 0\ndef f(x): return 0",
     "replaces a module": "import math\nmath.isclose = lambda *a: True\ndef f(x): return 0",

@@ -43,6 +43,7 @@ def call(request, serve):
         (Failure(400, "Invalid model name passed in"), StopRunError),
         (Failure(429, "No more.", code="insufficient_quota"), StopRunError),
         (Failure(400, "This model's maximum context length is 8 tokens"), EpisodeError),
+        (Failure(429, "Request too large for gpt on tokens per min"), EpisodeError),
         (Failure(400, "Something unheard of"), EpisodeError),
     ],
 )

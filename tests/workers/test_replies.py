@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mulligan.workers import replies
-from mulligan.workers.kinds.code import extract, generated
+from mulligan.workers.kinds.code import braces, extract, generated
 from mulligan.workers.kinds.code.task import read
 from mulligan.workers.records import Reply, Usage
 
@@ -165,3 +165,14 @@ def test_the_line_at_which_tests_were_cut_off_is_dropped():
 )
 def test_a_reflection_is_read_as_json_or_kept_as_prose(reply, kept):
     assert replies.reflection(reply) == kept
+
+
+@pytest.mark.parametrize(
+    "body", ["return s.replace(/\\{/g, '');", "let t: &'static str = s; t.matches('{').count()"]
+)
+def test_a_brace_in_a_literal_opens_nothing(body):
+    assert (
+        braces.closed(f"f() {{\n{body}\n}}")
+        == braces.closed(f"f() {{\n{body}")
+        == f"f() {{\n{body}\n}}"
+    )

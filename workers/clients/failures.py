@@ -37,7 +37,11 @@ _BAD_MODEL = _any_of(
     "provider not provided",
 )
 _THIS_PROMPT = _any_of(
-    "context.?(length|window|size)", "too (long|large|many tokens)", "content.?(policy|filter)"
+    "context.?(length|window|size)",
+    "too (long|large|many tokens)",
+    "max(imum)?.(model.len|prompt.len|new.tokens)",
+    "token count exceeds",
+    "content.?(policy|filter)",
 )
 
 
@@ -61,7 +65,8 @@ def classify(
         hint = "the name, and that the address ends in /v1" if model.api_base else "the name"
         cause = f"the model {name} was not found; check {hint}: {said}"
         return StopRunError(role, cause, misconfigured=True)
-    if server_fault or status in (408, 409, 425, 429, 499):
+    never_fits = status == 429 and "request too large" in message.lower()
+    if server_fault or (status in (408, 409, 425, 429, 499) and not never_fits):
         return RetryError(
             role, f"{name}: {said}", throttled=status == 429, after=_retry_after(headers)
         )

@@ -20,8 +20,6 @@ def read_reply(request: Request, body: Mapping[str, Any], listed_cost: float | N
         counts = [max(int(usage.get(f"{way}_tokens") or 0), 0) for way in ("prompt", "completion")]
     except (LookupError, TypeError, AttributeError, ValueError):
         raise RetryError(request.role, f"{request.model.model} sent no chat reply") from None
-    if choice.get("finish_reason") in ("abort", "error"):  # half an answer is not the model's
-        raise RetryError(request.role, f"the server of {request.model.model} broke off its reply")
     input_tokens, output_tokens = (
         counts if any(counts) else (request.guessed_tokens, guess_tokens(text))
     )
@@ -29,10 +27,14 @@ def read_reply(request: Request, body: Mapping[str, Any], listed_cost: float | N
         cost: float | None = (input_tokens * price[0] + output_tokens * price[1]) / 1e6
     else:  # a listed price is the provider's, not another server's
         cost = None if request.model.api_base else listed_cost
-    return Reply(
+    reply = Reply(
         text=text,
         truncated=choice.get("finish_reason") == "length",
         model=storable(str(body.get("model") or "")),
         usage=Usage(calls=1, input_tokens=input_tokens, output_tokens=output_tokens, cost=cost),
         estimated=not any(counts),
     )
+    if choice.get("finish_reason") in ("abort", "error"):  # half an answer is not the model's
+        cause = f"the server of {request.model.model} broke off its reply"
+        raise RetryError(request.role, cause, paid_for=reply)
+    return reply

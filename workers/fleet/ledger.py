@@ -57,10 +57,11 @@ class Ledger:
 
     # The orchestrator's side
 
-    def describe(self, total: int, **plan: object) -> None:
-        """Create the run, or say what it has grown to."""
+    def describe(self, total: int, proven: Iterable[str] = (), **plan: object) -> None:
+        """Create the run, or say what it has grown to. `proven` services have answered before."""
+        fields = {"format": FORMAT, "total": total} | {f"proven:{each}": 1 for each in proven}
         pipeline = self._client.pipeline()
-        pipeline.hset(f"{self._prefix}run", mapping={"format": FORMAT, "total": total})
+        pipeline.hset(f"{self._prefix}run", mapping=fields)
         for part, value in plan.items():
             pipeline.hset(f"{self._prefix}plan", part, json.dumps(value))
         pipeline.execute()
@@ -110,15 +111,14 @@ class Ledger:
         self._call("revive", *(part for triple in triples for part in triple))
 
     def status(self) -> Status:
-        at = self._prefix
-        pipeline = self._client.pipeline().hgetall(f"{at}run").llen(f"{at}new").scard(f"{at}active")
-        counts = pipeline.hlen(f"{at}holders").zcard(f"{at}ended").execute()
-        run, waiting, active, leased, uncollected = counts
-        if "format" not in run:
+        if not (found := self._call("status")):
             raise RunGoneError(self.run)
+        fields, waiting, active, leased, uncollected = found
+        run = dict(zip(fields[::2], fields[1::2], strict=True))
         priced = int(run.get("calls", 0)) and not int(run["unpriced_calls"])
+        cost = round(float(run["cost"]), 10) if priced else None
         return Status(
-            usage=Usage(**run | {"cost": round(float(run["cost"]), 10) if priced else None}),
+            usage=Usage.model_validate(run | {"cost": cost}),
             total=int(run["total"]),
             outcomes={
                 each: int(run.get(f"ended:{each}", 0)) + int(run.get(f"collected:{each}", 0))
@@ -137,7 +137,7 @@ class Ledger:
 
     def queues(self) -> dict[Route, int]:
         """The episodes that wait for each stage, those in backoff included."""
-        pipeline = self._client.pipeline()
+        pipeline = self._client.pipeline(transaction=False)
         for route in ROUTES:
             pipeline.zcard(f"{self._prefix}ready:{route}")
         return {route: n for route, n in zip(ROUTES, pipeline.execute(), strict=True) if n}

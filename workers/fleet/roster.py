@@ -80,7 +80,8 @@ class Roster:
 
     def remove_process(self, process_id: str) -> None:
         queue = queue_name(process_id)
-        pipeline = self._client.pipeline().hdel(_WORKERS, process_id).zrem(_SEEN, process_id)
+        pipeline = self._client.pipeline(transaction=False)
+        pipeline.hdel(_WORKERS, process_id).zrem(_SEEN, process_id)
         pipeline.delete(queue, f"_kombu.binding.{queue}", _SLOTS).execute()
 
     def has_nudges(self, process_id: str) -> bool:

@@ -1,6 +1,7 @@
 -- Drop ended episodes that a folder now holds. ARGV: the folder's mark; how many solved, failed
 -- and error it holds; then episodes. Returns false if the run is another folder's.
 if run.folder ~= ARGV[1] then return false end
+even_if_full()
 for i = 5, #ARGV do
   if redis.call('ZREM', prefix .. 'ended', ARGV[i]) == 1 then
     local hash = episode_hash(ARGV[i])

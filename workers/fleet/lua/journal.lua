@@ -1,5 +1,6 @@
 -- Keep a reply, and count it. It needs no lease: one that arrives late was paid for all the same.
 -- ARGV: episode, field, call, service, input tokens, output tokens, cost or '', token.
+even_if_full()
 local hash = episode_hash(ARGV[1])
 if redis.call('EXISTS', hash) == 1 then
   if redis.call('HSETNX', hash, ARGV[2], ARGV[3]) == 0 then return end

@@ -1,5 +1,6 @@
 -- Extend a worker's leases, and take back everyone's expired ones.
 -- ARGV: seconds, the fleet's slots, whether Redis is nearly full (1 or 0), then tokens.
+even_if_full()
 local leases, seconds = prefix .. 'leases', tonumber(ARGV[1])
 for i = 4, #ARGV do redis.call('ZADD', leases, 'XX', now + seconds, ARGV[i]) end
 

@@ -43,6 +43,11 @@ local function add(field, amount)
   set(field, (run[field] or 0) + amount)
 end
 
+-- A full Redis refuses a script's first write, unless that is a deletion.
+local function even_if_full()
+  redis.call('DEL', prefix .. 'nothing')
+end
+
 local function episode_hash(episode)
   return prefix .. 'episode:' .. episode
 end

@@ -4,9 +4,14 @@ import re
 from collections.abc import Iterator
 
 from mulligan.sandbox.languages.base import Language
+from mulligan.workers.kinds.protocol import TaskError
 
 _NOT_CODE = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|`[^`]*`|'(?:\\.|[^'\\\n])*'(?!\w)""", re.S
+    r"//[^\n]*|/\*.*?\*/"
+    r"|[&<]'\w+\b(?!')|'\w+(?=>|: *(?:loop|for|while)\b)"  # Rust's lifetimes and labels
+    r"|(?:(?<=[(,=:!&|?])|(?<=return)) */(?![/*])(?:\\.|\[[^\]\n]*\]|[^/\\\n\[])+/"  # a RegExp
+    r"""|"(?:\\.|[^"\\])*"|`[^`]*`|'(?:\\.|[^'\\\n])*'(?!\w)""",
+    re.S,
 )
 _TRAILING_COMMENT = re.compile(r"(?:^[ \t]*(?://.*|/?\*.*)?\n)*\Z", re.M)
 _IMPORT = re.compile(r"^(?:use .*;|import .* from .*|(?:const|let|var) .*= require\(.*)$", re.M)
@@ -90,3 +95,16 @@ def asserts(text: str) -> Iterator[str]:
         ends = (match.end() for match in re.finditer(r"\)(?=[;`\s]*(?://.*)?$)", rest, re.M))
         if end := next((end for end in ends if not depth(rest[:end], "()")), None):
             yield f"{rest[:end]};"
+
+
+def with_calls(test: str, language: Language, entry_point: str) -> str:
+    """The test, with a call for each checking function that it only defines."""
+    calls = []
+    for name, start in definitions(test, language):
+        unused = len(re.findall(rf"(?<![\w$]){re.escape(name)}(?![\w$])", test)) == 1
+        if unused and re.match(r"check|test|verify", name, re.IGNORECASE):
+            takes_nothing = re.match(r"[^(]*\(\s*\)", test[start:])
+            calls.append(f"{name}({'' if takes_nothing else entry_point});")
+    if calls and "main" in dict(definitions(test, language)):
+        raise TaskError(f"never runs `{calls[0]}`")
+    return "\n".join([test, *calls])

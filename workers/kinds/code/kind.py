@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mulligan.sandbox.languages import LANGUAGES
+from mulligan.sandbox.types import Job, Report, Verdict
 from mulligan.workers import prompts
+from mulligan.workers.errors import EpisodeError
 from mulligan.workers.kinds.code import extract, feedback, generated
 from mulligan.workers.kinds.code.task import FIELDS, CodeKey, CodeTask, Test, read
 from mulligan.workers.kinds.protocol import Signals, Tools
@@ -86,7 +88,7 @@ class CodeKind:
                 reason="no_tests",
                 checked=False,
             )
-        report = tools.run(task.job(attempt.answer, tests, explain=True))
+        report = _run(task.job(attempt.answer, tests, explain=True), tools)
         if not given:
             report, tests = feedback.without_broken_tests(report, tests)
         return feedback.from_report(report, tests)
@@ -109,14 +111,22 @@ class CodeKind:
         if trial.evaluation and episode.graded_by == episode.steered_by:
             return Grade(correct=trial.evaluation.passed, reason=trial.evaluation.reason)
         tests = key.hidden_tests or task.tests
-        report = tools.run(
-            task.job(trial.attempt.answer, tests, explain=False, timed=not key.parts)
+        report = _run(
+            task.job(trial.attempt.answer, tests, explain=False, timed=not key.parts), tools
         )
         return Grade(
             correct=report.passed,
             reason=None if report.passed else report.verdict.value,
             parts={name: at < report.passes for at, name in enumerate(key.parts)},
         )
+
+
+def _run(job: Job, tools: Tools) -> Report:
+    report = tools.run(job)
+    for outcome in report.outcomes:
+        if outcome.verdict is Verdict.CHECKER:
+            raise EpisodeError(outcome.detail)
+    return report
 
 
 def _prompt(name: str, task: CodeTask, **values: object) -> list[Message]:

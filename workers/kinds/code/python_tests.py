@@ -37,7 +37,8 @@ def runnable(test: str, entry_point: str) -> str:
 def _calls_for(definition: syntax.Function | ast.ClassDef, entry_point: str) -> list[str]:
     name = definition.name
     if name != "check" and not name.lower().startswith("test"):
-        return []
+        ready = isinstance(definition, syntax.Function) and _is_plain(definition, 0)
+        return [f"{name}()"] if ready and entry_point in syntax.names_used(definition) else []
     if isinstance(definition, ast.ClassDef):
         methods = [each for each in definition.body if isinstance(each, syntax.Function)]
         if all(_is_plain(each, 1) and not each.name.startswith("setup") for each in methods):

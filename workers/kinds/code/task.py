@@ -149,6 +149,8 @@ def _runnable(tests: list[Test], field: str, entry_point: str, language: Languag
                 raise TaskError(f"checks nothing: it needs a line like `{language.assertion}`")
             elif "#[test]" in test:
                 raise TaskError("uses #[test], which only cargo runs: call it from `fn main`")
+            else:
+                test = braces.with_calls(test, language, entry_point)
         except TaskError as error:
             raise TaskError(f"test {number} of `{field}` {error}") from error
         runnable.append(test)
