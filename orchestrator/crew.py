@@ -50,7 +50,9 @@ class Crew:
         on_log: Callable[[str], None],
         holding: Sequence[int] = (),
     ) -> None:
-        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.name = (
+            f"{socket.gethostname()}:{os.getpid()}:{_new_id()[:4]}"  # containers may share both
+        )
         self._on_log = on_log
         self._holding = holding
         self._failures: list[float] = []

@@ -22,6 +22,7 @@ from mulligan.workers.routes import ROUTES
 
 log = structlog.get_logger()
 
+_POLL_SECONDS = 0.25
 _LANDING_SECONDS = 60.0
 _LANDING_SECONDS_IN_HASTE = 5.0
 _SECONDS_WITHOUT_REDIS = 900.0
@@ -125,8 +126,10 @@ class Driver:
         )
         if feeder and feeding:
             feeder.feed(ledger)
-        if self._collector.collect(ledger) < 100 and self._collector.tally.pending and not feeding:
-            time.sleep(self._fleet.poll_seconds)
+        behind = self._collector.collect(ledger) >= 500
+        if self._collector.tally.pending and not (behind or feeding):
+            # Large batches are cheaper, until the end is near.
+            time.sleep(_POLL_SECONDS if status.waiting else self._fleet.poll_seconds)
         return self._call_the_roll()
 
     def _call_the_roll(self) -> Stop | None:

@@ -24,8 +24,8 @@ NOBODY = 65534
 
 HOW_TO_GET_ONE = (
     "Install bubblewrap (`sudo apt-get install bubblewrap`; without root, "
-    "`conda install -c conda-forge bubblewrap`), or start Docker and, if it is not at its usual "
-    "socket, set DOCKER_HOST."
+    "`conda install -c conda-forge bubblewrap`) and let it make user namespaces; or start Docker "
+    "and, if it is not at its usual socket, set DOCKER_HOST."
 )
 
 

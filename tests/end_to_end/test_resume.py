@@ -90,10 +90,11 @@ def test_a_reply_that_arrives_while_stopping_is_kept(project, serve):
     process = project.start_run(server)
     wait_until(lambda: server.requests)
 
-    process.send_signal(signal.SIGINT)
+    for each in project.processes():  # as a scheduler does
+        each.terminate()
     wait_until(lambda: "Stopping" in (project.out / "log.jsonl").read_text())
     may_answer.set()
-    finish(process, 130)
+    finish(process, 143)
     project.run(server)
 
     assert len(server.requests) == 1
