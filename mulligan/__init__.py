@@ -1,3 +1,56 @@
 """Reflexion at batch scale."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from mulligan.orchestrator.api import Run, RunStoppedError, run, stream
+    from mulligan.orchestrator.errors import InputError
+    from mulligan.orchestrator.results import Result
+    from mulligan.workers.errors import RetryError
+    from mulligan.workers.kinds.base import Kind, Task, TaskError
+    from mulligan.workers.kinds.env.interface import Environment, Observation
+    from mulligan.workers.loop import Memory
+    from mulligan.workers.records import Attempt, Evaluation
+    from mulligan.workers.tools import Tools
+
+__all__ = [
+    "Attempt",
+    "Environment",
+    "Evaluation",
+    "InputError",
+    "Kind",
+    "Memory",
+    "Observation",
+    "Result",
+    "RetryError",
+    "Run",
+    "RunStoppedError",
+    "Task",
+    "TaskError",
+    "Tools",
+    "run",
+    "stream",
+]
+
+# Imported on first use, so that `mulligan --help` and the sandbox alone stay quick.
+_HOMES = {
+    "orchestrator.api": ("Run", "RunStoppedError", "run", "stream"),
+    "orchestrator.errors": ("InputError",),
+    "orchestrator.results": ("Result",),
+    "workers.errors": ("RetryError",),
+    "workers.kinds.base": ("Kind", "Task", "TaskError"),
+    "workers.kinds.env.interface": ("Environment", "Observation"),
+    "workers.loop": ("Memory",),
+    "workers.records": ("Attempt", "Evaluation"),
+    "workers.tools": ("Tools",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,7 +3,7 @@
 from mulligan.orchestrator.errors import InputError
 from mulligan.workers.clients.names import known_price
 from mulligan.workers.records import Usage
-from mulligan.workers.settings import ROLES, Settings
+from mulligan.workers.settings import Settings
 
 
 def charged(settings: Settings, spent: Usage) -> float | None:
@@ -11,7 +11,7 @@ def charged(settings: Settings, spent: Usage) -> float | None:
     if settings.max_cost is None:
         return None
     prices = []
-    for role in ROLES:
+    for role in settings.roles:
         model = settings.model_for(role)
         if (price := known_price(model)) is None:
             own = model.model != settings.model

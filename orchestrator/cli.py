@@ -80,7 +80,7 @@ def _parser() -> argparse.ArgumentParser:
             for option in options.GROUPS[title]:
                 group.add_argument(option.flag, metavar=option.metavar, help=option.help)
 
-    solving = "model server waits kind loop pace limits sandbox tasks logs"
+    solving = "model server waits kind loop acting evaluators pace limits sandbox tasks logs"
     add(
         "run:run",
         "TASKS --model MODEL --out DIR",
@@ -100,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
         "TASKS",
         "say what a task file holds; calls no model",
         "task_file config json references",
-        "kind sandbox tasks",
+        "kind evaluators sandbox tasks",
     )
     add("show:show", "DIR ID", "show one task's trials", "folder id prompts")
     add(
@@ -110,6 +110,7 @@ def _parser() -> argparse.ArgumentParser:
         "folders config",
         "folder logs",
     )
+    add("prompts:prompts", "DIR", "copy a kind's prompts, to edit them", "templates config", "kind")
     add("doctor:doctor", "", "say what works here, and how to fix the rest", "config", "sandbox")
     add(
         "worker:worker",
@@ -163,6 +164,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "folder": ("folder", {"metavar": "DIR", "type": Path, "help": "a run folder"}),
     "folders": ("folders", {"metavar": "DIR", "type": Path, "nargs": "+", "help": "the shards"}),
+    "templates": ("templates", {"metavar": "DIR", "type": Path, "help": "where to put them"}),
     "id": ("id", {"metavar": "ID", "help": "a task's id"}),
     "run": ("run", {"metavar": "RUN", "help": "the id that `submit` printed"}),
     "any_run": ("any_run", {"metavar": "RUN", "nargs": "?", "help": "only this run"}),

@@ -90,7 +90,9 @@ class Collector:
         """Keep the run's record true to what served it."""
         record = self.record
         models = {role: list(names) for role, names in record["reported_models"].items()}
-        for role, name in sorted({(call.role, call.reply.model) for call in calls}):
+        for role, name in sorted(
+            {(call.role, call.reply.model) for call in calls if call.reply.usage.calls}
+        ):
             if name not in models.setdefault(role, []):
                 models[role].append(name)
         news: dict[str, Any] = {

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from mulligan.orchestrator import options
 from mulligan.orchestrator.errors import InputError
+from mulligan.workers.prompts import read_folder
 from mulligan.workers.settings import ROLES, ModelSettings, Names, Seconds, ServerUrls, Settings
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -20,12 +22,14 @@ Place = tuple[str, ...]
 _STAGE_SHORTHANDS: dict[str, Place] = {
     "reflector_model": ("stages", "reflector", "model"),
     "tests_model": ("stages", "tests", "model"),
+    "judge_model": ("stages", "judge", "model"),
 }
 
 
 class Output(BaseModel):
     out: Path | None = None
     redis: str | None = None
+    home: Path | None = None
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] | None = None
 
@@ -34,6 +38,11 @@ class Output(BaseModel):
         if self.out is None:
             raise InputError("name a folder for the run with --out")
         return self.out
+
+    @property
+    def home_folder(self) -> Path:
+        usual = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "mulligan")
+        return (self.home or usual).expanduser()
 
 
 def _host_and_port(value: object) -> tuple[str, str]:
@@ -74,6 +83,14 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Config:
         {place: found.pop(place) for place in list(found) if place[0] in model.model_fields}
         for model in (Output, WorkerOptions)
     )
+    for name, read in (("prompts", _read_prompts), ("rubric", _read_rubric)):
+        if (name,) in found:
+            value, source = found[name,]
+            try:
+                found[name,] = read(str(value)), source
+            except (OSError, UnicodeError) as error:
+                cause = getattr(error, "strerror", None) or error
+                raise InputError(f"{source}: {value}: {cause}") from error
     settings = _validate(Settings, found)
     if settings.sandbox_python and os.sep in settings.sandbox_python:
         absolute = os.path.abspath(os.path.expanduser(settings.sandbox_python))
@@ -81,8 +98,22 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Config:
     return Config(settings, _validate(Output, output), _validate(WorkerOptions, worker))
 
 
+def _read_prompts(folder: str) -> dict[str, str]:
+    if not (templates := read_folder(Path(folder).expanduser())):
+        raise OSError("no .j2 file is there; `mulligan prompts DIR` writes some to start from")
+    return templates
+
+
+def _read_rubric(value: str) -> str:
+    """The text itself, unless it names a file."""
+    is_path = os.path.isfile(value) or re.fullmatch(r"\S+\.(txt|md)", value)
+    return Path(value).read_text(encoding="utf-8-sig").strip() if is_path else value
+
+
 def _applies(place: Place, flags: Mapping[str, Any]) -> bool:
-    return ("model" if place[0] == "stages" else place[0]) in flags
+    if place[0] == "stages":
+        return "model" in flags or (place[1] == "judge" and "judge_model" in flags)
+    return place[0] in flags
 
 
 def _read_file(path: Path) -> dict[Place, tuple[Any, str]]:

@@ -167,6 +167,7 @@ class Driver:
                 return False
         if not collector.tally.pending:
             fleet.roster.close_run(ledger.run)
+            ledger.drop_corpus()
             return True
         return fleet.private or bool(status.stop and not status.leased)
 

@@ -117,4 +117,4 @@ def _announce(
         work += f". Sandbox: {sandbox['backend']} ({inside})"
     if shared:
         work += f", as run {collector.record['run']} on {shared.address}"
-    console.say(f"{work}.")
+    console.say(f"{work}.", episodes=tally.total)

@@ -35,9 +35,13 @@ class Feeder:
 
     def describe(self, ledger: Ledger, record: dict[str, Any]) -> None:
         parts = {"record": record, "languages": self.plan.languages}
+        parts["imports"] = sorted(self.plan.tasks.imports)
         if record["sandbox"]:
             parts["sandbox"] = record["sandbox"]
         ledger.describe(self.plan.size.episodes, record["reported_models"], **parts)
+        if self.plan.corpus and self.plan.corpus.index:
+            with self.plan.corpus.index.open("rb") as archive:
+                ledger.store_corpus(archive)
 
     def feed(self, ledger: Ledger) -> None:
         """Submit one batch."""

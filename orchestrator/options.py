@@ -42,13 +42,30 @@ WAITS = [
     Option("request_timeout", "S", "the longest that one call may take (default: 600)"),
     Option("wait_for_model", "S", "how long a server may be down before we stop (default: 60)"),
 ]
-KIND = [Option("kind", "KIND", "code, qa or MODULE:NAME (default: told from the first task)")]
+KIND = [Option("kind", "KIND", "code, qa, env, research or MODULE:NAME (default: detected)")]
 LOOP = [
     Option("strategy", "NAME", "reflexion (default), single, retry or last-attempt"),
     Option("max_trials", "N", "trials for each task and sample (default: 3)"),
     Option("window", "N", "how many of its latest reflections the actor sees (default: 3)"),
     Option("tests", "WHICH", "the visible tests: auto (default), given or generated"),
     Option("samples", "K", "independent episodes for each task (default: 1)"),
+    Option("prompts", "DIR", "templates that replace ours; `mulligan prompts` copies them"),
+]
+ACTING = [
+    Option("corpus", "PATH", "what qa and research search: a folder of text files, or JSONL"),
+    Option("search", "ENGINE", "search the web instead, with tavily"),
+    Option("tools", "HOW", "auto (default) offers qa's actions as native tools too; text does not"),
+    Option("rounds", "N", "revisions of a research answer, up to 5 (default: 2)"),
+    Option("max_steps", "N", "actions in one trial (default: 30)"),
+    Option("max_repeats", "N", "times running that an action may get one result (default: 3)"),
+    Option("home", "DIR", "where indexes are kept (default: ~/.local/share/mulligan)"),
+]
+EVALUATORS = [
+    Option("judge_model", "MODEL", "have this model judge each attempt that passes otherwise"),
+    Option("rubric", "TEXT", "what the judge looks for, or a file that says so"),
+    Option("steer", "WHAT", "for qa: gold (default), or judge, so that gold only grades"),
+    Option("max_words", "N", "fail a trial whose answer is longer"),
+    Option("answer_pattern", "REGEX", "fail a trial whose answer has no match"),
 ]
 SANDBOX = [
     Option("sandbox", "NAME", "auto (default), docker or bubblewrap"),
@@ -79,7 +96,9 @@ WORKER = [
     Option("concurrency", "N", "stages in flight here, in each pool (default: 16)"),
     Option("idle_exit", "S", "leave after this long with no run to serve"),
     Option("allow_api_base", "URL,URL", "servers that may be sent this worker's key"),
-    Option("allow_import", "MODULE,MODULE", "packages from which a run's --kind may come"),
+    Option(
+        "allow_import", "MODULE,MODULE", "packages from which a run's kind or environment may come"
+    ),
     Option("metrics", "[HOST:]PORT", "serve Prometheus metrics; HOST is 127.0.0.1 if not given"),
 ]
 FOLDER = [Option("out", "DIR", "the run folder")]
@@ -97,6 +116,8 @@ GROUPS = {
     "waits": WAITS,
     "kind": KIND,
     "loop": LOOP,
+    "acting": ACTING,
+    "evaluators": EVALUATORS,
     "pace": PACE,
     "limits": LIMITS,
     "worker": WORKER,

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from mulligan.orchestrator.corpus import Corpus
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
 from mulligan.orchestrator.terminal import some_of
-from mulligan.workers.kinds.protocol import Signals
+from mulligan.workers.evaluators import is_judged
+from mulligan.workers.kinds.base import Signals, TaskError
+from mulligan.workers.prompts import Templates
 from mulligan.workers.records import Episode
 from mulligan.workers.settings import Settings
 
@@ -45,6 +48,8 @@ class Plan:
         """The file that ready-made answers came from."""
         self.digests: dict[str, str] = {}
         """Of each task's ready-made answers."""
+        self.corpus: Corpus | None = None
+        self.templates = Templates(settings.prompts, tasks.kind.template_folder)
         self.unanswered: list[str] | None = None
         self.languages = sorted(tasks.languages)
         """The whole file's, so that a larger --limit or another shard has the same sandbox."""
@@ -56,14 +61,20 @@ class Plan:
             )
 
     def signals(self, entry: Entry) -> Signals:
-        return self.tasks.kind.signals(entry.task, entry.key, self.settings)
+        try:
+            return self.tasks.kind.signals(entry.task, entry.key, self.settings)
+        except TaskError as error:
+            raise InputError(f"{self.tasks.path}:{entry.line}: {error}") from error
 
     def episode(self, entry: Entry, sample: int) -> Episode:
         signals = self.signals(entry)
+        judged = is_judged(signals, self.settings)
         return Episode(
             task_id=entry.id,
             sample=sample,
             steered_by=signals.steered_by,
             graded_by=signals.graded_by,
+            judged=judged,
+            judge_grades=judged and signals.judge_grades,
             tests=None if signals.writes_tests else (),
         )

@@ -41,6 +41,7 @@ def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, An
             "count": tasks.count,
         },
         "samples": plan.origin,
+        "corpus": plan.corpus and plan.corpus.digest,
         "size": asdict(plan.size),
         "languages": plan.languages,
         "unanswered": plan.unanswered,
@@ -50,4 +51,5 @@ def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, An
             "python": platform.python_version(),
             **{name: version(name) for name in _LIBRARIES},
         },
+        "prompts": plan.templates.used_by(tasks.kind.template_prefix) if plan.calls_models else {},
     }

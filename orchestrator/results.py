@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from mulligan.workers.fleet.entries import Stored
 from mulligan.workers.loop import best_trial
-from mulligan.workers.records import Call, Episode, Record, Trial, Usage, episode_key
+from mulligan.workers.records import Call, Episode, Move, Record, Trial, Usage, episode_key
 
 FORMAT = 1
 
@@ -17,6 +17,8 @@ class TrialResult(Record):
     reflection: str | None
     correct: bool | None
     """None if the episode ended in error, and so was never graded."""
+    moves: list[Move] = []
+    references: list[str] | None = None
 
 
 class Result(Record):
@@ -27,6 +29,8 @@ class Result(Record):
     status: Literal["solved", "failed", "error"]
     reason: str | None
     parts: dict[str, bool] | None = None
+    metrics: dict[str, float] = {}
+    group: str | None = None
     answer: str | None
     handed_in: int | None
     """The trial, counted from 1, whose attempt is the answer."""
@@ -71,18 +75,24 @@ def result_of(ended: Stored, kind: str) -> Result:
         status="error" if grade is None else "solved" if grade.correct else "failed",
         reason=grade.reason if grade else None,
         parts=(grade.parts or None) if grade else None,
+        metrics=grade.metrics if grade else {},
+        group=grade.group if grade else None,
         answer=best.attempt.answer if best else None,
         handed_in=best_so_far[-1] if best else None,
         best_so_far=best_so_far,
         trials=[_trial_result(trial) for trial in episode.trials],
-        steered_by=episode.steered_by,
-        graded_by=episode.graded_by,
+        steered_by=_with_judge(episode.steered_by, episode.judged),
+        graded_by=_with_judge(episode.graded_by, episode.judge_grades),
         generated_tests=list(episode.tests or ()) if generated else None,
         note="The model wrote no usable test." if generated and not episode.tests else None,
         usage=Usage.total(call.reply.usage for call in ended.calls),
         error=ended.error,
         extra=ended.extra,
     )
+
+
+def _with_judge(signal: str, judged: bool) -> str:
+    return f"{signal}+judge" if judged and signal != "judge" else signal
 
 
 def _trial_result(trial: Trial) -> TrialResult:
@@ -94,4 +104,6 @@ def _trial_result(trial: Trial) -> TrialResult:
         feedback=verdict.feedback if verdict else "Not checked: the episode ended in error.",
         reflection=trial.reflection,
         correct=trial.grade.correct if trial.grade else None,
+        moves=list(trial.attempt.moves),
+        references=[*map(str, cited)] if (cited := trial.attempt.facts.get("references")) else None,
     )

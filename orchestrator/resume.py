@@ -11,13 +11,15 @@ from mulligan.orchestrator.plan import Plan
 from mulligan.orchestrator.record import record_of
 from mulligan.orchestrator.terminal import some_of
 from mulligan.sandbox import likeness
-from mulligan.workers.settings import LIMITS, ROLES, ModelSettings, Settings
+from mulligan.workers.settings import LIMITS, ModelSettings, Settings
 
 _CHANGES_NO_ANSWER = {
     *("api_base", "client", "price", "concurrency", "request_timeout", "wait_for_model"),
     *("sandbox_reuse", *LIMITS),
+    "corpus",  # its content is compared, wherever it lies
 }
 _MAY_GROW = {"limit", "samples"}
+FREE_TO_CHANGE = (_CHANGES_NO_ANSWER - {"corpus"}) | _MAY_GROW
 
 
 def with_stored_limits(settings: Settings, record: dict[str, Any] | None) -> Settings:
@@ -81,6 +83,8 @@ def _differences(
         found.append(_file_difference(file, folder.digests("task"), dict(tasks.digests())))
     if plan.origin and plan.origin["digest"] != record["samples"]["digest"]:
         found.append(_file_difference("the samples file", folder.digests("samples"), plan.digests))
+    if record["corpus"] != (plan.corpus and plan.corpus.digest):
+        found.append("the corpus differs")
     if sandbox and record["sandbox"] and not found:
         found = likeness.differences(record["sandbox"], sandbox)
     return found
@@ -88,7 +92,7 @@ def _differences(
 
 def setting_differences(old: Settings, new: Settings, free_stage: str | None = None) -> list[str]:
     """`free_stage` names a stage whose model has never answered, and so may be corrected."""
-    found = []
+    found = ["a judge is named for only one of them"] * (old.names_a_judge != new.names_a_judge)
     for name in Settings.model_fields:
         was, now = getattr(old, name), getattr(new, name)
         if name in _MAY_GROW:
@@ -97,6 +101,9 @@ def setting_differences(old: Settings, new: Settings, free_stage: str | None = N
         elif name == "ids":
             if set(was or ()) != set(now or ()):
                 found.append(_changed("--ids", was, now))
+        elif name == "prompts":
+            differing = [each for each in sorted(was | now) if was.get(each) != now.get(each)]
+            found += [f"--prompts: {each} differs" for each in differing]
         elif name in _CHANGES_NO_ANSWER or name == "stages":
             continue
         elif name in ModelSettings.model_fields:
@@ -108,7 +115,7 @@ def setting_differences(old: Settings, new: Settings, free_stage: str | None = N
 
 def _model_differences(name: str, old: Settings, new: Settings, free: str | None) -> list[str]:
     found: dict[str, None] = {}
-    for role in ROLES:
+    for role in new.roles:
         was, now = getattr(old.model_for(role), name), getattr(new.model_for(role), name)
         if was != now and role != free:
             general = (was, now) == (getattr(old, name), getattr(new, name))

@@ -1,6 +1,6 @@
 """A run's figures. Every share is of all its episodes, whether or not they have ended."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
 from math import comb
@@ -12,6 +12,17 @@ from mulligan.orchestrator.terminal import count, dollars
 from mulligan.workers.records import Usage
 
 _LARGER_KS = (20, 25, 50, 100, 200, 500, 1000)
+_GROUP_TITLES = {"yes_no": "Yes/no questions, which a failure gives away", "other": "The others"}
+_NO_HIDDEN_TESTS = "{episodes} had no hidden tests: the {signal} that decided also steered."
+_JUDGES_OPINION = "In {episodes}, solved is the opinion of the judge that also steered."
+_STEERED_BY_ITS_GRADER = {
+    **dict.fromkeys(("given_tests", "generated_tests"), _NO_HIDDEN_TESTS),
+    **dict.fromkeys(("judge", "citations+judge", "evaluator+judge"), _JUDGES_OPINION),
+    "gold_answer": "In {episodes} the gold answer told the loop when to stop, so only the "
+    "first-try score is comparable with a plain model's.",
+    "citations": "In {episodes}, solved means that every citation leads to a search result. "
+    "Nothing checked that the answer is true.",
+}
 
 
 def pass_at_k(samples: int, right: int, k: int) -> float:
@@ -32,6 +43,8 @@ class Tally:
         self._closed_tasks = Counter[tuple[int, int]]()  # by their samples, and the right ones
         self._right_by_trial = [Fraction()] * trials
         self._right_by_part: dict[str, Fraction] = {}
+        self._metrics: dict[str, float] = defaultdict(float)
+        self._groups: dict[str, Counter[str]] = defaultdict(Counter)
         self._false_positives = 0
         self._without_tests = 0
         self._empty_reflections = 0
@@ -65,6 +78,12 @@ class Tally:
             self._right_by_trial[trial] += weight * result.right_by_trial(trial + 1)
         for part, right in (result.parts or {}).items():
             self._right_by_part[part] = self._right_by_part.get(part, 0) + weight * right
+        for name, value in result.metrics.items():
+            self._metrics[name] += float(weight) * value
+        if result.group:
+            self._groups[result.group].update(
+                episodes=1, first_try=int(result.right_by_trial(1)), solved=int(verdicts[-1])
+            )
 
     def summary(self, usage: Usage) -> dict[str, Any]:
         """`usage` also covers the calls of episodes that have not ended."""
@@ -81,6 +100,8 @@ class Tally:
             "pass_at_k": {str(k): self._pass_at(k) for k in sorted(ks) if k <= fewest},
             "solved_by_trial": by_trial,
             "parts": {part: float(share) for part, share in self._right_by_part.items()} or None,
+            "metrics": {name: round(mean, 9) for name, mean in self._metrics.items()},
+            "groups": {name: dict(counts) for name, counts in sorted(self._groups.items())},
             "false_positives": self._false_positives,
             "reasons": dict(self._reasons.most_common()),
             "steered_by": _one_name(steered for steered, _ in self._signals),
@@ -100,14 +121,13 @@ class Tally:
 
     def _notes(self) -> list[str]:
         notes = [
-            f"{count(number, 'episode')} had no hidden tests: the {graded.replace('_', ' ')} "
-            "that decided also steered."
-            if graded.endswith("_tests")
-            else f"In {count(number, 'episode')} the {graded.replace('_', ' ')} told the loop when "
-            "to stop, so only the first-try score is comparable with a plain model's."
+            note.format(episodes=count(number, "episode"), signal=signal.replace("_", " "))
             for (steered, graded), number in sorted(self._signals.items())
-            if steered == graded
+            if (signal := graded.partition("+")[0]) == steered.partition("+")[0]
+            and (note := _STEERED_BY_ITS_GRADER.get(graded))
         ]
+        if ("judge", "gold_answer") in self._signals:
+            notes.append("A judge steered, and the gold answers only graded.")
         if self._without_tests:
             episodes = count(self._without_tests, "episode")
             notes.append(f"In {episodes} the model wrote no usable test, so nothing steered.")
@@ -118,7 +138,7 @@ class Tally:
 
 
 def _one_name(names: Iterable[str]) -> str | None:
-    return "+".join(sorted(set(names))) or None
+    return "+".join(sorted({part for name in names for part in name.split("+")})) or None
 
 
 def describe(summary: dict[str, Any]) -> str:
@@ -135,8 +155,15 @@ def describe(summary: dict[str, Any]) -> str:
         lines.append(
             ", ".join(f"{part} tests {each:.1%}" for part, each in summary["parts"].items())
         )
+    lines += [f"{name.upper()}: {mean:.1%}" for name, mean in summary["metrics"].items()]
+    if len(summary["groups"]) > 1 or "yes_no" in summary["groups"]:
+        lines += [
+            f"{_GROUP_TITLES.get(name, name)}: {it['solved']:,} of {it['episodes']:,} solved, "
+            f"{it['first_try']:,} on the first try"
+            for name, it in summary["groups"].items()
+        ]
     if summary["false_positives"]:
-        lines.append(f"Passed the visible tests but not the grade: {summary['false_positives']:,}")
+        lines.append(f"Passed what steered but not the grade: {summary['false_positives']:,}")
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
     if usage.calls:
         lines.append(f"{count(usage.calls, 'call')}, {tokens}, {dollars(usage.cost)}")

@@ -4,11 +4,12 @@ import hashlib
 import json
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from mulligan.workers.errors import RetryError
-from mulligan.workers.records import Call, Episode, Message, Reply
+from mulligan.workers.records import Call, Episode, Message, Reply, Usage
 from mulligan.workers.settings import ModelSettings, Role, Settings
 
 
@@ -21,6 +22,8 @@ class Request:
     client: str = "auto"
     with_key: bool = True
     """Whether the server at `api_base` may be sent this worker's key."""
+    functions: Sequence[dict[str, Any]] = ()
+    """Tools that the model may call, if its server knows how."""
 
     @property
     def guessed_tokens(self) -> int:
@@ -51,38 +54,59 @@ class Journal:
         self._unplayed = list(stored)
         self._complete = complete
         self._store = store
+        self.new_calls = 0
 
-    def ask(self, role: Role, messages: list[Message]) -> Reply:
+    def ask(
+        self, role: Role, messages: list[Message], functions: Sequence[dict[str, Any]] = ()
+    ) -> Reply:
         settings = self._settings
         request = Request(
-            role, self._model(role), messages, settings.request_timeout, settings.client
+            role,
+            self._model(role),
+            messages,
+            settings.request_timeout,
+            settings.client,
+            functions=functions,
         )
         digest = request.digest
-        for call in self._unplayed:
-            if call.digest == digest:
-                self._unplayed.remove(call)
-                return call.reply
+        if replayed := self._replay(digest):
+            return replayed
         try:
             reply = self._complete(request)
         except RetryError as error:
             if error.paid_for:  # counted, and with no digest so that it is never replayed
-                self._keep(request, "", error.paid_for)
+                self._keep(role, "", messages, error.paid_for)
             raise
-        self._keep(request, digest, reply)
-        return reply
+        self.new_calls += 1
+        return self._keep(role, digest, messages, reply)
 
-    def _keep(self, request: Request, digest: str, reply: Reply) -> None:
+    def remember(self, tool: str, question: str, produce: Callable[[], str]) -> str:
+        digest = _digest(tool, question)
+        if replayed := self._replay(digest):
+            return replayed.text
+        reply = Reply(text=produce(), truncated=False, model=tool, usage=Usage())
+        return self._keep(tool, digest, [{"role": "user", "content": question}], reply).text
+
+    def _replay(self, digest: str) -> Reply | None:
+        for call in self._unplayed:
+            if call.digest == digest:
+                self._unplayed.remove(call)
+                return call.reply
+        return None
+
+    def _keep(self, role: str, digest: str, messages: list[Message], reply: Reply) -> Reply:
         self._store(
             Call(
                 id=uuid.uuid4().hex,
                 step=self._step,
-                role=request.role,
+                role=role,
                 digest=digest,
                 at=time.time(),
-                messages=request.messages,
+                messages=messages,
                 reply=reply,
             )
         )
+        return reply
 
     def _model(self, role: Role) -> ModelSettings:
         model = self._settings.model_for(role)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mulligan.workers.records import Episode, Stage, Trial
+from mulligan.workers.records import Episode, Evaluation, Stage, Trial
 from mulligan.workers.settings import Settings
 
 
@@ -32,21 +32,24 @@ class Memory:
 
     last: Trial | None = None
     reflections: tuple[str, ...] = ()
+    scores: tuple[float, ...] = ()
 
 
 def recall(episode: Episode, settings: Settings) -> Memory:
     if not episode.trials or settings.strategy == "retry":
         return Memory()
     reflections = [trial.reflection for trial in episode.trials if trial.reflection]
-    return Memory(episode.trials[-1], tuple(reflections[-settings.window :]))
+    scores = tuple(trial.evaluation.score for trial in episode.trials if trial.evaluation)
+    return Memory(episode.trials[-1], tuple(reflections[-settings.window :]), scores)
 
 
 def best_trial(trials: Sequence[Trial]) -> int:
     """The index of the attempt to hand in, by visible verdicts alone. The earlier wins a tie."""
 
-    def merit(trial: Trial) -> tuple[float, bool, bool]:
-        verdict = trial.evaluation
-        compiled = verdict is not None and verdict.reason != "compile"
-        return verdict.score if verdict else 0.0, trial.attempt.defect is None, compiled
+    def merit(trial: Trial) -> tuple[float, ...]:
+        verdict = trial.evaluation or Evaluation(passed=False, score=0.0, reason="compile")
+        ground = trial.ground or verdict
+        sound = trial.attempt.defect is None, verdict.reason != "compile"
+        return verdict.passed, ground.passed, verdict.score, *sound
 
     return trials.index(max(trials, key=merit))

@@ -1,25 +1,34 @@
 """What is known of an episode. These are stored, in Redis and in the run folder."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 Stage = Literal["tests", "act", "evaluate", "reflect", "grade"]
 Pool = Literal["model", "sandbox"]
-Message = dict[str, str]  # role and content
+Message = dict[str, Any]  # role and content, and in a conversation with tools their calls
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class Move(Record):
+    """One turn of a trajectory."""
+
+    thought: str = ""
+    action: str = ""
+    observation: str = ""
+
+
 class Attempt(Record):
     answer: str
-    defect: Literal["no_code", "truncated", "no_answer"] | None = None
+    defect: str | None = None
     """Set if the reply cannot count as an answer, whatever it holds."""
-    working: str = ""
-    """How the actor came to the answer, where the answer alone does not show it."""
+    moves: tuple[Move, ...] = ()
+    facts: dict[str, Any] = {}
+    """What else the kind's evaluator needs to know, as plain JSON."""
 
 
 class Evaluation(Record):
@@ -40,10 +49,16 @@ class Grade(Record):
     reason: str | None = None
     parts: dict[str, bool] = {}
     """For sets of tests that are reported apart: whether each, and those before it, passed."""
+    metrics: dict[str, float] = {}
+    """Other measures from 0 to 1, such as F1."""
+    group: str | None = None
+    """Names tasks that are reported apart."""
 
 
 class Trial(Record):
     attempt: Attempt
+    ground: Evaluation | None = None
+    """The kind's own verdict, where a guard rail or a judge has a say after it."""
     evaluation: Evaluation | None = None
     reflection: str | None = None
     grade: Grade | None = None
@@ -54,6 +69,9 @@ class Episode(Record):
     sample: int
     steered_by: str
     graded_by: str
+    judged: bool = False
+    """A judge sees each attempt that passes the other evaluators."""
+    judge_grades: bool = False
     tests: tuple[str, ...] | None = ()
     """The tests that the model wrote; None while it has yet to."""
     trials: tuple[Trial, ...] = ()
@@ -92,8 +110,15 @@ class Usage(Record):
         )
 
 
+class ToolCall(Record):
+    id: str
+    name: str
+    arguments: str
+
+
 class Reply(Record):
     text: str
+    tool_calls: tuple[ToolCall, ...] = ()
     truncated: bool
     model: str
     """The name that the server gave."""
@@ -103,7 +128,7 @@ class Reply(Record):
 
 
 class Call(Record):
-    """One paid call, as the journal keeps it."""
+    """One call of a model, or of a tool that might not answer the same way twice."""
 
     id: str
     step: str

@@ -14,6 +14,7 @@ _END_OF_TEXT = re.compile(
     r"<\|(?:im_end|endoftext|end_of_text|eot_id|eom_id|end|return|EOT)\|>|<end_of_turn>|<eos>|</s>"
     r"|<\uff5cend\u2581of\u2581sentence\uff5c>"
 )
+_ANSWER = re.compile(r"\banswer[*_]{0,2} ?:[*_]{0,2}\s*(.+)", re.IGNORECASE)
 _CLOSED_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?<=\w)'(?=\w)""")
 _CODE_TAG = re.compile(r"^(?:<code>|\[PYTHON\])\n?|\n?(?:</code>|\[/PYTHON\])[ \t]*$", re.M)
 _CODE_ON_THE_FENCE = re.compile(r"^(```\w*) +(?=(?:def|class|import|from) [^`\n]*$)", re.M)
@@ -104,3 +105,8 @@ def reflection(reply: str) -> str:
 def storable(text: str) -> str:
     """JSON can carry half of a surrogate pair, which UTF-8 cannot."""
     return text.encode(errors="replace").decode()
+
+
+def stated_answer(text: str) -> str:
+    """What follows the last `Answer:`; empty if there is none."""
+    return str(["", *_ANSWER.findall(text)][-1]).strip(" *`")

@@ -1,8 +1,9 @@
 """Where an episode goes next: the pool and stage that it waits for."""
 
-from typing import Any, NamedTuple, cast, get_args
+from typing import NamedTuple, cast, get_args
 
-from mulligan.workers.kinds.protocol import Kind
+from mulligan.workers.evaluators import awaits_judge
+from mulligan.workers.kinds.base import Kind
 from mulligan.workers.loop import best_trial, next_stage
 from mulligan.workers.records import Episode, Pool, Stage
 from mulligan.workers.settings import Settings
@@ -40,11 +41,15 @@ def step_name(episode: Episode, stage: Stage) -> str:
     return f"{stage}.{trial_number(episode, stage)}"
 
 
-def destination(episode: Episode, kind: Kind[Any, Any], settings: Settings) -> Destination:
+def pool_for(stage: Stage, episode: Episode, kind: Kind) -> Pool | None:
+    return "model" if stage == "evaluate" and awaits_judge(episode) else kind.pool(stage, episode)
+
+
+def destination(episode: Episode, kind: Kind, settings: Settings) -> Destination:
     stage = next_stage(episode, settings)
     if stage is None:
         grade = episode.trials[best_trial(episode.trials)].grade
         return Destination(None, "solved" if grade and grade.correct else "failed")
     return Destination(
-        Route(kind.pool(stage, episode) or "model", stage), step_name(episode, stage)
+        Route(pool_for(stage, episode, kind) or "model", stage), step_name(episode, stage)
     )

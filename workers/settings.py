@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from mulligan.sandbox.types import MIB, Limits, SandboxOptions
 
-Role = Literal["actor", "reflector", "tests"]
+Role = Literal["actor", "reflector", "tests", "judge"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 
@@ -40,6 +40,14 @@ def _comma_list(value: object) -> object:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return value
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"expected a regular expression ({error})") from error
+    return text
 
 
 def _shard(text: str) -> str:
@@ -103,6 +111,20 @@ class Settings(ModelSettings):
     window: Annotated[int, Field(ge=0)] = 3
     tests: Literal["auto", "given", "generated"] = "auto"
     samples: Count = 1
+    prompts: dict[str, str] = {}
+    """The user's templates, by name."""
+
+    corpus: Name | None = None
+    search: Literal["tavily"] | None = None
+    tools: Literal["auto", "text"] = "auto"
+    rounds: Annotated[int, Field(ge=1, le=5)] = 2
+    max_steps: Count = 30
+    max_repeats: Count = 3
+
+    steer: Literal["gold", "judge"] = "gold"
+    rubric: Name | None = None
+    max_words: Count | None = None
+    answer_pattern: Annotated[Name, AfterValidator(_pattern)] | None = None
     concurrency: Annotated[int, Field(ge=1, le=100_000)] = 16
 
     max_cost: Annotated[Annotated[float, Field(gt=0)] | None, Liftable] = None
@@ -137,6 +159,22 @@ class Settings(ModelSettings):
         if self.sandbox_runtime and (self.sandbox == "bubblewrap" or self.sandbox_python):
             raise ValueError("--sandbox-runtime is for Docker")
         return self
+
+    @model_validator(mode="after")
+    def _one_search(self) -> Self:
+        if self.corpus and self.search:
+            raise ValueError("give --corpus or --search, not both")
+        return self
+
+    @property
+    def names_a_judge(self) -> bool:
+        return bool(self.rubric) or "judge" in self.stages
+
+    @property
+    def roles(self) -> list[Role]:
+        """Those that may be called."""
+        judged = self.names_a_judge or self.steer == "judge"
+        return [role for role in ROLES if role != "judge" or judged]
 
     @property
     def trial_limit(self) -> int:

@@ -1,64 +1,48 @@
 """The stages. Each takes an episode's record and returns it one step further on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-from mulligan.workers import replies
-from mulligan.workers.kinds.protocol import Kind, Tools
+from mulligan.workers import evaluators, replies
+from mulligan.workers.kinds.base import Kind
 from mulligan.workers.loop import recall
-from mulligan.workers.records import Attempt, Episode, Grade, Record, Stage, Trial
-from mulligan.workers.settings import Settings
+from mulligan.workers.records import Episode, Grade, Stage, Trial
+from mulligan.workers.tools import Tools
+
+MAY_SEE_KEY = ("evaluate", "grade")
 
 
-@dataclass(frozen=True)
-class Context:
-    kind: Kind[Any, Any]
-    task: Record
-    settings: Settings
-    tools: Tools
-    fetch_key: Callable[[], Record]
+def write_tests(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
+    return episode.model_copy(update={"tests": kind.write_tests(task, tools)})
 
 
-def write_tests(episode: Episode, context: Context) -> Episode:
-    tests = context.kind.write_tests(context.task, context.tools)
-    return episode.model_copy(update={"tests": tests})
-
-
-def act(episode: Episode, context: Context) -> Episode:
-    memory = recall(episode, context.settings)
-    attempt = context.kind.act(context.task, memory, context.settings, context.tools)
+def act(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
+    attempt = kind.act(task, recall(episode, tools.settings), tools)
     return episode.with_trials(*episode.trials, Trial(attempt=attempt))
 
 
-def evaluate(episode: Episode, context: Context) -> Episode:
-    evaluation = context.kind.evaluate(context.task, episode, context.tools, context.fetch_key)
-    return episode.with_last_trial(evaluation=evaluation)
-
-
-def reflect(episode: Episode, context: Context) -> Episode:
-    prompt = context.kind.reflection_prompt(context.task, recall(episode, context.settings))
-    reply = context.tools.ask("reflector", prompt)
+def reflect(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
+    prompt = kind.reflection_prompt(task, recall(episode, tools.settings), tools)
+    reply = tools.ask("reflector", prompt)
     return episode.with_last_trial(reflection=replies.reflection(reply.text))
 
 
-def grade(episode: Episode, context: Context) -> Episode:
+def grade(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
     """Grade every distinct attempt. Which one is handed in does not depend on it."""
-    grades: dict[Attempt, Grade] = {}
+    grades: dict[str, Grade] = {}
+    graded = []
     for trial in episode.trials:
-        if trial.attempt not in grades:
-            verdict = context.kind.grade(
-                context.task, episode, trial, context.tools, context.fetch_key
-            )
-            grades[trial.attempt] = verdict
-    graded = (trial.model_copy(update={"grade": grades[trial.attempt]}) for trial in episode.trials)
+        identity = trial.model_dump_json(exclude={"reflection"})
+        if identity not in grades:
+            grades[identity] = kind.grade(task, trial, tools)
+        graded.append(trial.model_copy(update={"grade": grades[identity]}))
     return episode.with_trials(*graded)
 
 
-STAGES: dict[Stage, Callable[[Episode, Context], Episode]] = {
+STAGES: dict[Stage, Callable[[Kind, Any, Episode, Tools], Episode]] = {
     "tests": write_tests,
     "act": act,
-    "evaluate": evaluate,
+    "evaluate": evaluators.evaluate,
     "reflect": reflect,
     "grade": grade,
 }

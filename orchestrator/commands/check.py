@@ -13,6 +13,7 @@ from mulligan.orchestrator.references import Findings, try_references
 from mulligan.orchestrator.sandboxes import open_sandbox
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.orchestrator.terminal import count, inert, some_of
+from mulligan.workers.kinds.base import TaskError
 
 
 def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
@@ -21,10 +22,15 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
         for warning in tasks.warnings():
             _say(f"warning: {warning}")
         tasks.choose(settings)
+        # What to search is the run's matter, and not the file's.
+        lenient = settings.model_copy(update={"corpus": "any"})
         ids, signals, languages = [], [], Counter[str]()
         for entry in tasks.chosen():
             ids.append(entry.id)
-            signals.append(tasks.kind.signals(entry.task, entry.key, settings))
+            try:
+                signals.append(tasks.kind.signals(entry.task, entry.key, lenient))
+            except TaskError as error:
+                raise InputError(f"{path}:{entry.line}: {error}") from error
             languages.update(filter(None, [tasks.kind.language(entry.task)]))
         if references and tasks.kind_name != "code":
             raise InputError(f"--references is for code tasks, and {path} holds {tasks.kind_name}")

@@ -12,7 +12,7 @@ from mulligan.orchestrator.plan import Plan, Size
 from mulligan.orchestrator.tasks.samples import NO_ANSWER, read_samples
 from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
 from mulligan.sandbox.cores import usable_cores
-from mulligan.workers.kinds.protocol import Signals
+from mulligan.workers.kinds.base import Signals
 from mulligan.workers.records import Episode, Evaluation, Trial
 from mulligan.workers.settings import Settings
 

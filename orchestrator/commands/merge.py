@@ -78,6 +78,8 @@ def _differences(first: Facts, second: Facts) -> list[str]:
     for part in ("tasks", "samples"):
         if (first[part] or {}).get("digest") != (second[part] or {}).get("digest"):
             found.append(f"the {part} differ")
+    if first["corpus"] != second["corpus"]:
+        found.append("the corpus differs")
     if first["sandbox"] and second["sandbox"]:
         found += likeness.differences(first["sandbox"], second["sandbox"])
     return found

@@ -6,11 +6,14 @@ import structlog
 
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
+from mulligan.orchestrator.corpus import Corpus
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.execute import execute
 from mulligan.orchestrator.plan import Plan
 from mulligan.orchestrator.tasks.taskset import TaskSet
-from mulligan.workers.settings import ROLES, Settings
+from mulligan.orchestrator.templates import check_templates
+from mulligan.workers.search import web
+from mulligan.workers.settings import Settings
 
 log = structlog.get_logger()
 
@@ -18,13 +21,24 @@ log = structlog.get_logger()
 def run(path: Path, config: Config) -> int:
     with Console(config.output) as console:
         check_models(config.settings)
+        if config.settings.search and not (config.output.redis or web.key()):
+            raise InputError(web.NO_KEY)
         with TaskSet(path, config.settings) as tasks:
-            return execute(Plan(tasks, config.settings), config.output, console)
+            return execute(plan_to_solve(tasks, config, console), config.output, console)
 
 
 def check_models(settings: Settings) -> None:
-    if not all(settings.model_for(role).model for role in ROLES):
+    if not all(settings.model_for(role).model for role in settings.roles):
         raise InputError("name a model with --model")
     repeats = settings.samples > 1 or (settings.strategy == "retry" and settings.max_trials > 1)
     if repeats and settings.model_for("actor").temperature == 0:
         log.warning("at temperature 0, retries and samples will mostly repeat the first answer")
+
+
+def plan_to_solve(tasks: TaskSet, config: Config, console: Console) -> Plan:
+    plan = Plan(tasks, config.settings)
+    check_templates(config.settings.prompts, tasks.kind)
+    if config.settings.corpus:
+        plan.corpus = Corpus(Path(config.settings.corpus).expanduser())
+        plan.corpus.prepare(config.output.home_folder, console.say)
+    return plan

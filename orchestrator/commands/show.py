@@ -1,6 +1,7 @@
 """`mulligan show`: one task's trials, for a person."""
 
 import difflib
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
@@ -9,6 +10,7 @@ from mulligan.orchestrator.errors import OK, InputError
 from mulligan.orchestrator.folder import RunFolder
 from mulligan.orchestrator.results import Result
 from mulligan.orchestrator.terminal import count, dollars, inert, some_of
+from mulligan.workers import trajectory
 from mulligan.workers.records import Call
 
 
@@ -56,7 +58,8 @@ def _sections(result: Result, several: bool) -> Iterator[str]:
             facts.append(f"graded {'right' if trial.correct else 'wrong'}")
         if number == result.handed_in:
             facts.append("handed in")
-        yield _titled(f"Trial {number}: {'; '.join(facts)}", trial.answer or "(no code)")
+        work = trajectory.shortened(trial.moves, sys.maxsize) or trial.answer or "(no answer)"
+        yield _titled(f"Trial {number}: {'; '.join(facts)}", work)
         for title, text in (("Feedback", trial.feedback), ("Reflection", trial.reflection)):
             if text:
                 yield indent(_titled(title, text), "  ")
@@ -66,7 +69,10 @@ def _calls(calls: list[Call]) -> Iterator[str]:
     for call in calls:
         for message in call.messages:
             yield _titled(f"[{call.step}] {message['role']}", message["content"])
-        yield _titled(f"[{call.step}] reply from {call.reply.model}", call.reply.text)
+        calling = (f"\n{each.name}({each.arguments})" for each in call.reply.tool_calls)
+        yield _titled(
+            f"[{call.step}] reply from {call.reply.model}", call.reply.text + "".join(calling)
+        )
 
 
 def _titled(title: str, text: str) -> str:

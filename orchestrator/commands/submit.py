@@ -7,7 +7,7 @@ import redis
 import structlog
 
 from mulligan.orchestrator import budget
-from mulligan.orchestrator.commands.run import check_models
+from mulligan.orchestrator.commands.run import check_models, plan_to_solve
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import OK, InputError
@@ -30,7 +30,7 @@ def submit(path: Path, config: Config) -> int:
         check_models(config.settings)
         budget.charged(config.settings, Usage())
         with TaskSet(path, config.settings) as tasks, Fleet(config.output.redis) as fleet:
-            plan = Plan(tasks, config.settings)
+            plan = plan_to_solve(tasks, config, console)
             fleet.check_workers()
             for warning in (*tasks.warnings(), *fleet.risks()):
                 log.warning(warning)

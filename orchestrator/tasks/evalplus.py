@@ -9,8 +9,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from mulligan.workers.kinds.base import TaskError
 from mulligan.workers.kinds.code.task import REFERENCE_PARTS
-from mulligan.workers.kinds.protocol import TaskError
 
 # JSON has no tuples, sets or complex numbers. For the MBPP tasks that take them: a shape for each
 # argument, of which the last repeats. evalplus_rules.convert reads the shapes.

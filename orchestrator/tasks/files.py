@@ -10,7 +10,7 @@ from typing import Any
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.tasks.jsonl import Fault, Row, read_rows
 from mulligan.orchestrator.terminal import count
-from mulligan.workers.kinds.protocol import TaskError
+from mulligan.workers.kinds.base import TaskError
 
 _FAULTS_SHOWN = 20
 _MOST_FAULTS = 1000

@@ -10,8 +10,8 @@ from mulligan.orchestrator.tasks.files import read_file
 from mulligan.orchestrator.tasks.jsonl import Row
 from mulligan.orchestrator.tasks.shapes import take_id
 from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.workers.kinds.base import TaskError
 from mulligan.workers.kinds.code import extract
-from mulligan.workers.kinds.protocol import TaskError
 from mulligan.workers.records import Attempt
 
 NO_ANSWER = Attempt(answer="", defect="no_answer")
@@ -67,7 +67,7 @@ def _from_run(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
             defect = (
                 result.reason if result.reason in ("no_code", "truncated", "no_answer") else None
             )
-            own[result.sample] = Attempt.model_validate({"answer": result.answer, "defect": defect})
+            own[result.sample] = Attempt(answer=result.answer, defect=defect)
     return answers
 
 

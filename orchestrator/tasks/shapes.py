@@ -4,17 +4,22 @@ import ast
 from typing import Any
 
 from mulligan.orchestrator.tasks import evalplus
+from mulligan.workers.kinds.base import TaskError
 from mulligan.workers.kinds.code import syntax
-from mulligan.workers.kinds.protocol import TaskError
+from mulligan.workers.kinds.qa.task import WORKED_SOLUTION
 
 Fields = dict[str, Any]
 
 _MBPP_SPLITS = ((10, "prompt"), (510, "test"), (600, "validation"), (974, "train"))
 
 
-def own_shape(row: Fields) -> tuple[str, Fields]:
+def own_shape(row: Fields, position: int) -> tuple[str, Fields]:
     """The task's id, and its other fields."""
     fields = dict(row)
+    if "question" in fields and "prompt" not in fields:
+        if WORKED_SOLUTION in str(fields.get("answer")):  # GSM8K has no ids
+            fields.setdefault("_id", position)
+        return take_id(fields, ("id", "task_id", "_id")), fields
     # MultiPL-E's `tests` is its grading program, where ours are visible: never confuse the two.
     multipl_e = "stop_tokens" in fields or (
         "name" in fields and "id" not in fields and isinstance(fields.get("tests"), str)

@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import json
+import os
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from mulligan.orchestrator.tasks.jsonl import Row
 from mulligan.orchestrator.tasks.shapes import own_shape
 from mulligan.orchestrator.terminal import some_of
 from mulligan.workers import kinds
-from mulligan.workers.kinds.protocol import Kind, TaskError
+from mulligan.workers.kinds.base import Kind, TaskError
 from mulligan.workers.records import Record
 from mulligan.workers.settings import Settings
 
@@ -47,6 +48,7 @@ class TaskSet:
         self.extra_fields: dict[str, int] = {}
         self.count = 0
         self.languages: set[str] = set()
+        self.imports: set[str] = set()
         self._digest = hashlib.sha256()
         self._database = scratch_database(_SCHEMA)
         self.sha256 = read_file(path, self._add)
@@ -66,7 +68,7 @@ class TaskSet:
         return next(self._entries("tasks WHERE id = ?", task_id))
 
     @property
-    def kind(self) -> Kind[Any, Any]:
+    def kind(self) -> Kind:
         try:
             return kinds.load(self.kind_name)
         except kinds.KindError as error:
@@ -137,7 +139,7 @@ class TaskSet:
     def _add(self, row: Row) -> None:
         self.kind_name = self.kind_name or kinds.detect(row.fields)
         kind = self.kind
-        task_id, fields = own_shape(row.fields)
+        task_id, fields = own_shape(row.fields, self.count)
         if (first := self._line_of(task_id)) is not None:
             raise TaskError(f"duplicate id {task_id!r}, first used on line {first}")
         added = self._database.execute(
@@ -145,13 +147,14 @@ class TaskSet:
         )
         if (named := fields.pop("kind", None)) not in (None, self.kind_name):
             raise TaskError(f"`kind` is {named!r}, but this file is read as {self.kind_name}")
-        task, key = kind.read(fields)
+        task, key = self._read(fields)
         extra = {name: value for name, value in fields.items() if name not in kind.fields}
         for name in extra:
             self.extra_fields.setdefault(name, row.line)
         # NaN is not JSON, and one would make a line of the results unreadable to other tools.
         extra = json.loads(json.dumps(extra), parse_constant=lambda _: None)
         as_written = {name: value for name, value in fields.items() if value not in (None, [])}
+        as_written |= {name: task.model_dump() for name in kind.path_fields & set(as_written)}
         digest = hashlib.sha256(json.dumps(as_written, sort_keys=True).encode()).hexdigest()[:16]
         split = None if fields.get("split") is None else str(fields["split"])
         self._database.execute(
@@ -167,4 +170,22 @@ class TaskSet:
         )
         self._digest.update(json.dumps([task_id, digest]).encode())
         self.languages.update(filter(None, [kind.language(task)]))
+        self.imports.update(kind.imports(task))
         self.count += 1
+
+    def _read(self, fields: dict[str, Any]) -> tuple[Record, Record]:
+        located = {
+            name: str(beside)
+            for name in self.kind.path_fields
+            if isinstance(fields.get(name), str)
+            and (
+                os.path.exists(beside := self.path.parent / fields[name])
+                or not os.path.exists(fields[name])
+            )
+        }
+        try:
+            return self.kind.read(fields | located)
+        except TaskError:
+            raise
+        except Exception as error:  # a user's kind, such as on a field that the row lacks
+            raise TaskError(f"{self.kind_name} cannot read it: {error!r}") from error

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Request:
     body: dict
     headers: dict
-    client_port: int
+    path: str
     at: float = field(default_factory=time.monotonic)
     answered: bool = False
 
@@ -23,9 +23,16 @@ class Request:
     @property
     def role(self):
         system = self.body["messages"][0]["content"]
-        return (
-            "reflector" if "reflects" in system else "tests" if "write tests" in system else "actor"
-        )
+        marks = {"reflects": "reflector", "write tests": "tests", "strict judge": "judge"}
+        return next((role for mark, role in marks.items() if mark in system), "actor")
+
+    @property
+    def turn(self):
+        return sum(message["role"] == "assistant" for message in self.body["messages"])
+
+    @property
+    def last(self):
+        return self.body["messages"][-1]["content"]
 
     @property
     def is_repair(self):
@@ -37,6 +44,8 @@ class Text:
     content: str | None
     finish_reason: str = "stop"
     usage: bool = True
+    tool_calls: tuple = ()
+    """Each is a name, and its arguments as text."""
 
 
 @dataclass
@@ -96,7 +105,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(body, headers, self.client_address[1])
+        request = Request(body, headers, self.path)
         self.server.requests.append(request)
         reply = self.server.script(request)
         if reply in (DROP, HANG, DRIP):
@@ -130,6 +139,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _completion(body, text):
     message = {"role": "assistant", "content": text.content}
+    if text.tool_calls:
+        message["tool_calls"] = [
+            {"id": f"c{n}", "type": "function", "function": {"name": name, "arguments": arguments}}
+            for n, (name, arguments) in enumerate(text.tool_calls)
+        ]
     completion = {
         "id": "scripted",
         "object": "chat.completion",

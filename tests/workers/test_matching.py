@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mulligan.workers.kinds.qa.matching import matches
+from mulligan.workers.kinds.qa.matching import f1, matches
 
 
 @pytest.mark.parametrize(
@@ -24,3 +24,11 @@ def test_different_answers(answer, gold):
 @given(st.integers(-(10**20), 10**20), st.integers(-3, 3))
 def test_a_number_matches_only_itself_however_it_is_grouped(number, off_by):
     assert matches(f"{number:,}", str(number + off_by)) == (off_by == 0)
+
+
+@pytest.mark.parametrize(
+    ("answer", "gold", "score"),
+    [("the river Gaula", "Gaula", 2 / 3), ("no way", "no", 0), ("1.5", "15", 0), ("x", "y", 0)],
+)
+def test_f1(answer, gold, score):
+    assert f1(answer, gold) == pytest.approx(score)

@@ -1,11 +1,17 @@
 """Calls models: directly if the server is OpenAI-compatible, and through litellm otherwise."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from mulligan.workers.clients import names
+from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
 from mulligan.workers.journal import Request
 from mulligan.workers.records import Reply
 from mulligan.workers.settings import ModelSettings
+
+_REFUSES_TOOLS = re.compile(r": .*\b(tools?\b|tool.(choice|call|use)|function.call)", re.IGNORECASE)
+_without_tools: set[tuple[str | None, str | None]] = set()
 
 
 def choose(model: ModelSettings, client: str) -> Callable[[Request], Reply]:
@@ -20,4 +26,16 @@ def choose(model: ModelSettings, client: str) -> Callable[[Request], Reply]:
 
 def complete(request: Request) -> Reply:
     """Raises RetryError, EpisodeError or StopRunError."""
-    return choose(request.model, request.client)(request)
+    call, server = (
+        choose(request.model, request.client),
+        (request.model.model, request.model.api_base),
+    )
+    if request.functions and server not in _without_tools:
+        try:
+            return call(request)
+        except (EpisodeError, RetryError, StopRunError) as error:
+            mid_conversation = any(each["role"] == "tool" for each in request.messages)
+            if mid_conversation or not _REFUSES_TOOLS.search(str(error)):
+                raise
+            _without_tools.add(server)
+    return call(replace(request, functions=()))  # the prompt also gives the text protocol

@@ -53,8 +53,10 @@ def complete(request: Request) -> Reply:
 
 def _post(client: httpx.Client, request: Request) -> tuple[httpx.Response, bytes]:
     model = request.model
-    fields = {"model": names.served_name(model), "messages": request.messages}
+    fields: dict[str, object] = {"model": names.served_name(model), "messages": request.messages}
     fields |= model.model_dump(include=_SAMPLING, exclude_none=True) | (model.extra_body or {})
+    if request.functions:
+        fields["tools"] = request.functions
     headers = {b"Content-Type": b"application/json"}
     if key := names.served_key(request.with_key):
         headers[b"Authorization"] = f"Bearer {key}".encode(errors="replace")

@@ -1,11 +1,12 @@
 """Reads a chat completion in OpenAI's shape, whichever client fetched it."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from mulligan.workers.errors import RetryError
 from mulligan.workers.journal import Request, guess_tokens
-from mulligan.workers.records import Reply, Usage
+from mulligan.workers.records import Reply, ToolCall, Usage
 from mulligan.workers.replies import storable
 
 
@@ -16,6 +17,7 @@ def read_reply(request: Request, body: Mapping[str, Any], listed_cost: float | N
         if isinstance(content, list):
             content = "".join(part.get("text") or "" for part in content)
         text = storable(content)
+        calls = tuple(map(_tool_call, choice["message"].get("tool_calls") or ()))
         usage = body.get("usage") or {}
         counts = [max(int(usage.get(f"{way}_tokens") or 0), 0) for way in ("prompt", "completion")]
     except (LookupError, TypeError, AttributeError, ValueError):
@@ -29,6 +31,7 @@ def read_reply(request: Request, body: Mapping[str, Any], listed_cost: float | N
         cost = None if request.model.api_base else listed_cost
     reply = Reply(
         text=text,
+        tool_calls=calls,
         truncated=choice.get("finish_reason") == "length",
         model=storable(str(body.get("model") or "")),
         usage=Usage(calls=1, input_tokens=input_tokens, output_tokens=output_tokens, cost=cost),
@@ -38,3 +41,12 @@ def read_reply(request: Request, body: Mapping[str, Any], listed_cost: float | N
         cause = f"the server of {request.model.model} broke off its reply"
         raise RetryError(request.role, cause, paid_for=reply)
     return reply
+
+
+def _tool_call(call: Mapping[str, Any]) -> ToolCall:
+    arguments = call["function"].get("arguments") or ""
+    return ToolCall(
+        id=storable(str(call.get("id") or "call")),
+        name=storable(str(call["function"].get("name"))),
+        arguments=storable(arguments if isinstance(arguments, str) else json.dumps(arguments)),
+    )

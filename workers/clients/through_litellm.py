@@ -1,5 +1,6 @@
 """Calls any provider. The only module that imports litellm, which takes seconds: import it late."""
 
+import copy
 import json
 import os
 import re
@@ -80,12 +81,14 @@ def _call(request: Request) -> Any:
         client = _new_client(provider, settings.api_base, key)
     arguments = settings.model_dump(exclude={"model", "price"}, exclude_none=True) | {
         "model": model,
-        "messages": [dict(message) for message in request.messages],
+        "messages": copy.deepcopy(request.messages),
         "api_key": key,
         "timeout": request.timeout + 1,
         "max_retries": 0,
         "client": client,
     }
+    if request.functions:
+        arguments["tools"] = copy.deepcopy(list(request.functions))
     try:
         return litellm.completion(**arguments, drop_params=model in _lacks_parameters)
     except UnsupportedParamsError as error:  # raised before anything is sent

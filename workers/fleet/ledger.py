@@ -1,12 +1,13 @@
 """A run's state in Redis. Every transition is one script; lua/shared.lua explains the keys."""
 
+import base64
 import json
 import random
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 import redis
 
@@ -65,6 +66,22 @@ class Ledger:
         for part, value in plan.items():
             pipeline.hset(f"{self._prefix}plan", part, json.dumps(value))
         pipeline.execute()
+
+    def store_corpus(self, archive: IO[bytes]) -> None:
+        """In pieces, so that Redis is never kept from renewing a lease."""
+        draft = f"{self._prefix}corpus:draft"
+        if not self._client.exists(f"{self._prefix}corpus"):
+            self._client.delete(draft)
+            while piece := archive.read(1 << 20):
+                self._client.rpush(draft, base64.b64encode(piece))
+            self._client.rename(draft, f"{self._prefix}corpus")
+
+    def fetch_corpus(self, archive: IO[bytes]) -> None:
+        for at in range(self._client.llen(f"{self._prefix}corpus")):
+            archive.write(base64.b64decode(self._client.lindex(f"{self._prefix}corpus", at)))
+
+    def drop_corpus(self) -> None:
+        self._client.unlink(f"{self._prefix}corpus")
 
     def open(self, settings: Settings, spent: Usage, charged: float | None = None) -> None:
         """Start or resume. `charged` is what counts against the budget, if not `spent.cost`."""
@@ -199,7 +216,8 @@ class Ledger:
         usage = call.reply.usage
         entry = (claim.episode.key, _call_field(call), call.model_dump_json(), call.role)
         cost = "" if usage.cost is None else f"{usage.cost:.12f}"
-        self._call("journal", *entry, usage.input_tokens, usage.output_tokens, cost, claim.token)
+        counts = (usage.input_tokens, usage.output_tokens, cost, claim.token, usage.calls)
+        self._call("journal", *entry, *counts)
 
     def commit(self, token: str, episode: Episode, to: Destination, pool: str) -> list[Route]:
         route = str(to.route or "ended")

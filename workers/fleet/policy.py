@@ -28,9 +28,8 @@ class Policy(Strict):
 
     def adapt(self, settings: Settings) -> Settings:
         """The run's settings as this worker uses them. Raises RefusalError."""
-        module = kinds.module_of(settings.kind)
-        if module and not (self.private or self._may_import(module)):
-            raise RefusalError(f"its operator has not allowed --allow-import {module}")
+        if module := kinds.module_of(settings.kind):
+            self.check_import(module)
         changes = {"api_base": settings.api_base or self.own.api_base}
         if self.own.client != "auto":
             changes["client"] = self.own.client
@@ -84,8 +83,11 @@ class Policy(Strict):
             )
         return options
 
-    def _may_import(self, module: str) -> bool:
-        return any(f"{module}.".startswith(f"{each}.") for each in self.allow_import)
+    def check_import(self, module: str) -> None:
+        """Raises RefusalError. ALFWorld needs leave, since its game files hold Python."""
+        allowed = any(f"{module}.".startswith(f"{each}.") for each in self.allow_import)
+        if not (allowed or self.private or module == "textworld"):
+            raise RefusalError(f"its operator has not allowed --allow-import {module}")
 
 
 def _within(url: str, allowed: str) -> bool:

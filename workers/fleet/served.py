@@ -1,10 +1,10 @@
 """What a worker's process keeps for one run, and its decision whether to serve it."""
 
+import tempfile
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import redis
 import structlog
@@ -19,8 +19,11 @@ from mulligan.workers.fleet.ledger import Ledger
 from mulligan.workers.fleet.policy import Policy, RefusalError
 from mulligan.workers.fleet.roster import FORMAT
 from mulligan.workers.journal import Request
-from mulligan.workers.kinds.protocol import Kind
+from mulligan.workers.kinds.base import Kind
+from mulligan.workers.prompts import Templates
 from mulligan.workers.records import Pool, Reply
+from mulligan.workers.search import web
+from mulligan.workers.search.library import Library
 from mulligan.workers.settings import ROLES, Settings
 from mulligan.workers.telemetry import without_secrets
 
@@ -34,7 +37,8 @@ _SECONDS_KEPT_IDLE = 10.0
 class Terms:
     epoch: str
     settings: Settings
-    kind: Kind[Any, Any]
+    kind: Kind
+    templates: Templates
 
 
 class ServedRun:
@@ -44,6 +48,7 @@ class ServedRun:
         self.terms: Terms | None = None
         """None while this process may claim nothing of the run."""
         self.refusal: str | None = None
+        self.corpus: Library | None = None
         self.readable = ledger.format() in (FORMAT, None)
         if not self.readable:
             self._refuse(
@@ -83,6 +88,12 @@ class ServedRun:
         with_key = self._policy.may_send_key(request.model.api_base)
         return clients.complete(replace(request, with_key=with_key))
 
+    def check_import(self, module: str) -> None:
+        try:
+            self._policy.check_import(module)
+        except RefusalError as error:
+            raise EpisodeError(f"a worker refused this task, since {error}") from None
+
     def run_job(self, job: Job) -> Report:
         if self._pool != "sandbox":
             raise EpisodeError("only a stage of the sandbox pool can run code")
@@ -100,8 +111,10 @@ class ServedRun:
             self.terms = None
             settings = self._policy.adapt(self.ledger.settings())
             kind = kinds.load(settings.kind)
+            terms = Terms(epoch, settings, kind, Templates(settings.prompts, kind.template_folder))
             if self._pool == "model":
                 self._policy.check_models(settings)
+                self._get_ready_to_act(settings)
                 for model in filter(lambda each: each.model, map(settings.model_for, ROLES)):
                     clients.choose(model, settings.client)  # importing one may take seconds
             elif languages := self.ledger.plan("languages"):
@@ -116,12 +129,25 @@ class ServedRun:
             log.exception("a fault in Mulligan keeps this worker from a run")
             self._refuse(f"internal error: {type(error).__name__}: {error}")
         else:
-            self.terms, self.refusal, self._pause = Terms(epoch, settings, kind), None, 0.0
+            self.terms, self.refusal, self._pause = terms, None, 0.0
         finally:
             if self._closed:
                 self.close()
             self._vetting = False
             when_ready()
+
+    def _get_ready_to_act(self, settings: Settings) -> None:
+        for module in self.ledger.plan("imports") or ():
+            self._policy.check_import(module)
+            kinds.resolve(module)
+        if settings.search and not web.key():
+            raise RefusalError(web.NO_KEY)
+        if settings.corpus and not self.corpus:
+            from mulligan.workers.search.index import Index
+
+            with tempfile.TemporaryFile() as archive:
+                self.ledger.fetch_corpus(archive)
+                self.corpus = Index.unpack(archive)
 
     def _open_sandbox(self, settings: Settings, languages: list[str]) -> None:
         ledger = self.ledger

@@ -13,11 +13,11 @@ from mulligan.workers.fleet.entries import Claim, Stop, Why
 from mulligan.workers.fleet.served import ServedRun, Terms
 from mulligan.workers.journal import Journal, Request
 from mulligan.workers.loop import next_stage
-from mulligan.workers.records import Call, Episode, Message, Record, Reply
-from mulligan.workers.routes import Route, destination, step_name, trial_number
-from mulligan.workers.settings import Role
-from mulligan.workers.stages import STAGES, Context
+from mulligan.workers.records import Call, Episode, Record, Reply, Stage
+from mulligan.workers.routes import Route, destination, pool_for, step_name, trial_number
+from mulligan.workers.stages import MAY_SEE_KEY, STAGES
 from mulligan.workers.telemetry import without_secrets
+from mulligan.workers.tools import Tools
 
 log = structlog.get_logger()
 
@@ -29,7 +29,7 @@ class _NotNowError(BaseException):
 
 
 class Step:
-    """Also the stage's `Tools`."""
+    """Also the `Services` behind the stage's tools."""
 
     def __init__(
         self, run: ServedRun, terms: Terms, claim: Claim, route: Route, leaving: threading.Event
@@ -42,7 +42,8 @@ class Step:
         self._leaving = leaving
         self._has_called = False
         step = step_name(claim.episode, route.stage)
-        self._journal = Journal(
+        self.templates, self.corpus = terms.templates, run.corpus
+        self.journal = Journal(
             claim.episode, step, self._settings, claim.calls, self._complete, self._store
         )
 
@@ -58,11 +59,11 @@ class Step:
         ):
             return self._run_and_commit()
 
-    def ask(self, role: Role, messages: list[Message]) -> Reply:
-        return self._journal.ask(role, messages)
-
-    def run(self, job: Job) -> Report:
+    def run_job(self, job: Job) -> Report:
         return self._run.run_job(job)
+
+    def check_import(self, module: str) -> None:
+        self._run.check_import(module)
 
     def _run_and_commit(self) -> list[Route]:
         ledger, token = self._ledger, self._claim.token
@@ -84,7 +85,7 @@ class Step:
             ledger.release([token])
             return []
         except EpisodeError as error:
-            log.info("episode ends in error", cause=str(error))
+            log.info("episode ends in error", cause=str(error), exc_info=error.__cause__)
             return ledger.fail(token, error)
         except Exception as error:
             log.exception("a fault ended this episode")
@@ -97,13 +98,17 @@ class Step:
         """Run the claimed stage, and those after it that need neither a model nor a sandbox."""
         kind, settings = self._kind, self._settings
         task = kind.task_type.model_validate_json(self._claim.task)
-        context = Context(kind, task, settings, tools=self, fetch_key=self._fetch_key)
-        episode = STAGES[self._route.stage](self._claim.episode, context)
-        while (stage := next_stage(episode, settings)) and kind.pool(stage, episode) is None:
-            episode = STAGES[stage](episode, context)
+        episode = self._claim.episode
+        stage: Stage | None = self._route.stage
+        while stage:
+            tools = Tools(self, settings, episode, may_see_key=stage in MAY_SEE_KEY)
+            episode = STAGES[stage](kind, task, episode, tools)
+            stage = next_stage(episode, settings)
+            if stage and pool_for(stage, episode, kind):
+                break
         return episode
 
-    def _fetch_key(self) -> Record:
+    def fetch_key(self) -> Record:
         key = self._ledger.answer_key(self._claim.episode)
         if key is None:
             raise _NotNowError

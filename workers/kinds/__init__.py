@@ -1,16 +1,21 @@
-"""The kinds of task: our own by name, and users' as MODULE:NAME."""
+"""The kinds of task: our own by name, and users' as MODULE:NAME or by an entry point."""
 
 import os
 import pkgutil
 import sys
 from collections.abc import Mapping
 from functools import cache
+from importlib.metadata import entry_points
 from typing import Any
 
-from mulligan.workers.kinds.protocol import Kind
+from mulligan.workers.kinds.base import Kind
 
-_OURS = {"code": f"{__name__}.code.kind:CodeKind", "qa": f"{__name__}.qa.kind:QuestionKind"}
-_REQUIRED = [name for name in (*Kind.__annotations__, *vars(Kind)) if not name.startswith("_")]
+_OURS = {
+    "code": "code.kind:CodeKind",
+    "qa": "qa.kind:QuestionKind",
+    "env": "env.kind:EnvironmentKind",
+    "research": "research.kind:ResearchKind",
+}
 
 
 class KindError(Exception):
@@ -18,29 +23,47 @@ class KindError(Exception):
 
 
 def detect(row: Mapping[str, Any]) -> str:
-    """Never a user's kind: a task file must not make us import anything."""
+    """Never a user's kind, which only --kind may name."""
     if isinstance(row.get("kind"), str) and row["kind"] in _OURS:
         return str(row["kind"])
+    if "env" in row and "prompt" not in row:
+        return "env"
     return "qa" if "question" in row and "prompt" not in row else "code"
 
 
 def module_of(name: str) -> str | None:
-    """The user's module that `load` would import."""
-    return name.partition(":")[0] if ":" in name else None
+    """The user's module that `load` would import. Raises KindError."""
+    return None if name in _OURS else _address(name).partition(":")[0]
 
 
 @cache
-def load(name: str) -> Kind[Any, Any]:
-    if name not in _OURS and ":" not in name:
-        raise KindError(f"there is no kind {name!r}: use {', '.join(_OURS)} or MODULE:NAME")
-    if module_of(name) and os.getcwd() not in sys.path:
+def load(name: str) -> Kind:
+    found = resolve(_address(name))
+    if not (isinstance(found, type) and issubclass(found, Kind)):
+        raise KindError(f"{name} is not a class that extends mulligan.Kind")
+    try:
+        return found()
+    except Exception as error:
+        raise KindError(f"cannot make a {name}: {error}") from error
+
+
+def resolve(address: str) -> Any:
+    """What MODULE or MODULE:NAME names, also in the working folder. Raises KindError."""
+    if not address.startswith("mulligan.") and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
-        found = pkgutil.resolve_name(_OURS.get(name, name))
-        missing = [each for each in _REQUIRED if not hasattr(found, each)]
-        kind: Kind[Any, Any] = found() if isinstance(found, type) and not missing else found
+        return pkgutil.resolve_name(address)
     except Exception as error:
-        raise KindError(f"cannot load {name}: {type(error).__name__}: {error}") from error
-    if missing:
-        raise KindError(f"{name} is not a kind of task: it lacks {', '.join(missing)}")
-    return kind
+        raise KindError(f"cannot load {address}: {type(error).__name__}: {error}") from error
+
+
+def _address(name: str) -> str:
+    if name in _OURS:
+        return f"{__name__}.{_OURS[name]}"
+    if ":" in name:
+        return name
+    installed = {each.name: each.value for each in entry_points(group="mulligan.kinds")}
+    if name not in installed:
+        known = ", ".join([*_OURS, *installed])
+        raise KindError(f"there is no kind {name!r}: use {known} or MODULE:NAME")
+    return installed[name]

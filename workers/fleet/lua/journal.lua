@@ -1,5 +1,5 @@
 -- Keep a reply, and count it. It needs no lease: one that arrives late was paid for all the same.
--- ARGV: episode, field, call, service, input tokens, output tokens, cost or '', token.
+-- ARGV: episode, field, call, service, input tokens, output tokens, cost or '', token, calls (0 for a tool).
 even_if_full()
 local hash = episode_hash(ARGV[1])
 if redis.call('EXISTS', hash) == 1 then
@@ -8,6 +8,7 @@ elseif not redis.call('SET', prefix .. 'late:' .. ARGV[2], 1, 'NX', 'EX', 3600) 
   return
 end
 set('answered:' .. ARGV[4], now)
+if ARGV[9] == '0' then return end
 set('refusals', nil)
 add('calls', 1)
 add('input_tokens', ARGV[5])

@@ -1,7 +1,8 @@
 -- Put in front of a run's scripts. KEYS[1] is its prefix, "mulligan:{RUN}:", and under it:
 --
 --   run            hash    format, epoch, stop, limits, counters, and `answered:<service>`
---   plan           hash    settings, languages, the first sandbox, and the run's record
+--   plan           hash    settings, languages, imports, the first sandbox, and the run's record
+--   corpus         list    the search index, as a zip file in base64 pieces
 --   sandboxes      set     every sandbox that has served the run
 --   task:<id>      hash    task, key, extra, and how many episodes use it
 --   episode:<key>  hash    task, record, route, step, error, counts of setbacks, and the

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from mulligan.sandbox.languages.base import Language
-from mulligan.workers.kinds.protocol import TaskError
+from mulligan.workers.kinds.base import TaskError
 
 _NOT_CODE = re.compile(
     r"//[^\n]*|/\*.*?\*/"

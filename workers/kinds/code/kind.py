@@ -1,15 +1,15 @@
 """The stages of a code task."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from mulligan.sandbox.languages import LANGUAGES
 from mulligan.sandbox.types import Job, Report, Verdict
-from mulligan.workers import prompts
 from mulligan.workers.errors import EpisodeError
+from mulligan.workers.kinds.base import Kind, Signals
 from mulligan.workers.kinds.code import extract, feedback, generated
 from mulligan.workers.kinds.code.task import FIELDS, CodeKey, CodeTask, Test, read
-from mulligan.workers.kinds.protocol import Signals, Tools
 from mulligan.workers.loop import Memory
 from mulligan.workers.records import (
     Attempt,
@@ -22,16 +22,18 @@ from mulligan.workers.records import (
     Trial,
 )
 from mulligan.workers.settings import Settings
+from mulligan.workers.tools import Tools
 
 HIDDEN, GIVEN, GENERATED, NOTHING = "hidden_tests", "given_tests", "generated_tests", "nothing"
 _EXAMPLE_CHARACTERS = 2000
 _IO_EXAMPLE = "Input:\n{}\nOutput:\n{}\n"
 
 
-class CodeKind:
+class CodeKind(Kind):
     task_type = CodeTask
     key_type = CodeKey
     fields = FIELDS
+    template_prefix = "code"
 
     def read(self, row: Mapping[str, Any]) -> tuple[CodeTask, CodeKey]:
         return read(row)
@@ -58,24 +60,27 @@ class CodeKind:
 
     def write_tests(self, task: CodeTask, tools: Tools) -> tuple[str, ...]:
         prompt = _prompt(
-            "code_tests" if task.entry_point else "code_io_tests", task, count=generated.MOST_TESTS
+            tools,
+            "code_tests" if task.entry_point else "code_io_tests",
+            task,
+            count=generated.MOST_TESTS,
         )
         return generated.usable_tests(tools.ask("tests", prompt), task)
 
-    def act(self, task: CodeTask, memory: Memory, settings: Settings, tools: Tools) -> Attempt:
-        examples = [] if settings.tests == "generated" else _examples(task.tests)
-        reply = tools.ask("actor", _prompt("code_act", task, examples=examples, memory=memory))
+    def act(self, task: CodeTask, memory: Memory, tools: Tools) -> Attempt:
+        examples = [] if tools.settings.tests == "generated" else _examples(task.tests)
+        reply = tools.ask(
+            "actor", _prompt(tools, "code_act", task, examples=examples, memory=memory)
+        )
         code = extract.answer(reply.text, task)
         defect = "truncated" if reply.truncated else None if code else "no_code"
-        return Attempt.model_validate({"answer": code, "defect": defect})
+        return Attempt(answer=code, defect=defect)
 
-    def evaluate(
-        self, task: CodeTask, episode: Episode, tools: Tools, fetch_key: Callable[[], CodeKey]
-    ) -> Evaluation:
-        attempt = episode.trials[-1].attempt
-        if attempt.defect:
-            advice = feedback.DEFECTS[attempt.defect]
-            return Evaluation(passed=False, score=0.0, feedback=advice, reason=attempt.defect)
+    def explain_defect(self, attempt: Attempt) -> str:
+        return feedback.DEFECTS[str(attempt.defect)]
+
+    def evaluate(self, task: CodeTask, attempt: Attempt, tools: Tools) -> Evaluation:
+        episode = tools.episode
         given = episode.steered_by == GIVEN
         tests = task.tests if given else generated.as_tests(episode.tests or (), task)
         if not tests:
@@ -93,23 +98,16 @@ class CodeKind:
             report, tests = feedback.without_broken_tests(report, tests)
         return feedback.from_report(report, tests)
 
-    def reflection_prompt(self, task: CodeTask, memory: Memory) -> list[Message]:
-        return _prompt("code_reflect", task, memory=memory)
+    def reflection_prompt(self, task: CodeTask, memory: Memory, tools: Tools) -> list[Message]:
+        return _prompt(tools, "code_reflect", task, memory=memory)
 
-    def grade(
-        self,
-        task: CodeTask,
-        episode: Episode,
-        trial: Trial,
-        tools: Tools,
-        fetch_key: Callable[[], CodeKey],
-    ) -> Grade:
-        key = fetch_key()
+    def grade(self, task: CodeTask, trial: Trial, tools: Tools) -> Grade:
+        key, episode, visible = tools.key(), tools.episode, trial.ground or trial.evaluation
         if trial.attempt.defect:
             parts = dict.fromkeys(key.parts, False)
             return Grade(correct=False, reason=trial.attempt.defect, parts=parts)
-        if trial.evaluation and episode.graded_by == episode.steered_by:
-            return Grade(correct=trial.evaluation.passed, reason=trial.evaluation.reason)
+        if visible and episode.graded_by == episode.steered_by:
+            return Grade(correct=visible.passed, reason=visible.reason)
         tests = key.hidden_tests or task.tests
         report = _run(
             task.job(trial.attempt.answer, tests, explain=False, timed=not key.parts), tools
@@ -129,8 +127,10 @@ def _run(job: Job, tools: Tools) -> Report:
     return report
 
 
-def _prompt(name: str, task: CodeTask, **values: object) -> list[Message]:
-    return prompts.render(name, task=task, language=LANGUAGES[task.language], **values)
+def _prompt(tools: Tools, name: str, task: CodeTask, **values: object) -> list[Message]:
+    language = LANGUAGES[task.language]
+    words = SimpleNamespace(title=language.title, assertion=language.assertion)
+    return tools.prompt(name, task=task, language=words, **values)
 
 
 def _examples(tests: tuple[Test, ...]) -> list[str]:

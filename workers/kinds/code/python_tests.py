@@ -2,8 +2,8 @@
 
 import ast
 
+from mulligan.workers.kinds.base import TaskError
 from mulligan.workers.kinds.code import syntax
-from mulligan.workers.kinds.protocol import TaskError
 
 
 def runnable(test: str, entry_point: str) -> str:

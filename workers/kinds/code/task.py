@@ -7,8 +7,8 @@ from typing import Any
 from mulligan.sandbox import languages
 from mulligan.sandbox.languages.base import Language
 from mulligan.sandbox.types import IOTest, Job
+from mulligan.workers.kinds.base import TaskError
 from mulligan.workers.kinds.code import braces, python_prompt, python_tests, syntax
-from mulligan.workers.kinds.protocol import TaskError
 from mulligan.workers.records import Record
 
 Test = str | IOTest

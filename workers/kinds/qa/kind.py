@@ -1,99 +1,86 @@
 """The stages of a question. The gold answer tells the loop right or wrong, and nothing more."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from mulligan.workers import prompts, replies
-from mulligan.workers.kinds.protocol import Signals, TaskError, Tools
-from mulligan.workers.kinds.qa.matching import matches
+from mulligan.workers import replies
+from mulligan.workers.evaluators import JUDGE
+from mulligan.workers.kinds.base import Kind, Signals, TaskError
+from mulligan.workers.kinds.qa import matching, react
+from mulligan.workers.kinds.qa.task import FIELDS, Gold, Question, read
 from mulligan.workers.loop import Memory
-from mulligan.workers.records import (
-    Attempt,
-    Episode,
-    Evaluation,
-    Grade,
-    Message,
-    Pool,
-    Record,
-    Stage,
-    Trial,
-)
+from mulligan.workers.records import Attempt, Evaluation, Grade, Move, Trial
+from mulligan.workers.search.library import Passage
 from mulligan.workers.settings import Settings
+from mulligan.workers.tools import Tools
 
 GOLD = "gold_answer"
-_ANSWER = re.compile(r"\banswer[*_]{0,2} ?:[*_]{0,2}\s*(.+)", re.IGNORECASE)
-_DEFECTS = {
-    "no_answer": "The reply held no answer. End it with a line `Answer: <your answer>`.",
-    "truncated": "The reply was cut off by the token limit. Reason more briefly.",
-}
+_NO_ANSWER = "The reply held no answer. End it with a line `Answer: <your answer>`."
 
 
-class Question(Record):
-    question: str
-
-
-class Gold(Record):
-    answer: str
-
-
-class QuestionKind:
+class QuestionKind(Kind):
     task_type = Question
     key_type = Gold
-    fields = frozenset(["question", "answer"])
+    fields = FIELDS
+    template_prefix = "qa"
 
     def read(self, row: Mapping[str, Any]) -> tuple[Question, Gold]:
-        return Question(question=_text(row, "question")), Gold(answer=_text(row, "answer"))
+        return read(row)
 
-    def language(self, task: Question) -> None:
-        return None
+    def statement(self, task: Question) -> str:
+        return task.question
 
     def signals(self, task: Question, key: Gold, settings: Settings) -> Signals:
-        return Signals(GOLD if settings.trial_limit > 1 else "nothing", GOLD)
+        if key.answer is None:
+            if not (settings.names_a_judge or settings.steer == JUDGE):
+                raise TaskError(
+                    "the field `answer` is missing or empty. Without one, name a judge "
+                    "(--judge-model or --rubric), or give --kind research"
+                )
+            return Signals(JUDGE, JUDGE)
+        if settings.trial_limit == 1:
+            return Signals("nothing", GOLD)
+        return Signals(JUDGE if settings.steer == JUDGE else GOLD, GOLD)
 
-    def pool(self, stage: Stage, episode: Episode) -> Pool | None:
-        return "model" if stage in ("act", "reflect") else None
+    def act(self, task: Question, memory: Memory, tools: Tools) -> Attempt:
+        library = tools.library()
+        if task.pages and not library:
+            from mulligan.workers.search.index import Index
 
-    def write_tests(self, task: Question, tools: Tools) -> tuple[str, ...]:
-        return ()
-
-    def act(self, task: Question, memory: Memory, settings: Settings, tools: Tools) -> Attempt:
-        reply = tools.ask("actor", prompts.render("qa_act", task=task, memory=memory))
+            library = Index.build(Passage(title, title, text) for title, text in task.pages)
+        if library:
+            reader = react.Reader(library, [title for title, _ in task.pages])
+            return react.answer(tools.prompt("qa_search", task=task, memory=memory), reader, tools)
+        reply = tools.ask("actor", tools.prompt("qa_act", task=task, memory=memory))
         text = replies.final_text(reply.text).strip()
-        answer = ["", *_ANSWER.findall(text)][-1].strip(" *`")
-        defect = "truncated" if reply.truncated else None if answer else "no_answer"
-        return Attempt.model_validate({"answer": answer, "defect": defect, "working": text})
+        answer, moves = replies.stated_answer(text), (Move(thought=text),)
+        if answer or reply.truncated:
+            return Attempt(
+                answer=answer, defect="truncated" if reply.truncated else None, moves=moves
+            )
+        return Attempt(answer="", defect="no_answer", moves=moves, facts={"why": _NO_ANSWER})
 
-    def evaluate(
-        self, task: Question, episode: Episode, tools: Tools, fetch_key: Callable[[], Gold]
-    ) -> Evaluation:
-        attempt = episode.trials[-1].attempt
-        if attempt.defect:
-            advice = _DEFECTS[attempt.defect]
-            return Evaluation(passed=False, score=0.0, feedback=advice, reason=attempt.defect)
-        if matches(attempt.answer, fetch_key().answer):
+    def evaluate(self, task: Question, attempt: Attempt, tools: Tools) -> Evaluation:
+        if tools.episode.steered_by == JUDGE or _is_right(attempt, tools.key()):
             return Evaluation(passed=True, score=1.0)
         return Evaluation(passed=False, score=0.0, feedback="The answer is wrong.", reason="wrong")
 
-    def reflection_prompt(self, task: Question, memory: Memory) -> list[Message]:
-        return prompts.render("qa_reflect", task=task, memory=memory)
+    def grade(self, task: Question, trial: Trial, tools: Tools) -> Grade:
+        gold, attempt = tools.key(), trial.attempt
+        if gold.answer is None:
+            return super().grade(task, trial, tools)
+        correct = _is_right(attempt, gold)
+        overlap = (
+            0.0 if attempt.defect or gold.arithmetic else matching.f1(attempt.answer, gold.answer)
+        )
+        return Grade(
+            correct=correct,
+            reason=None if correct else attempt.defect or "wrong",
+            metrics={"f1": max(overlap, correct)},
+            group="yes_no" if matching.normalised(gold.answer) in ("yes", "no") else "other",
+        )
 
-    def grade(
-        self,
-        task: Question,
-        episode: Episode,
-        trial: Trial,
-        tools: Tools,
-        fetch_key: Callable[[], Gold],
-    ) -> Grade:
-        assert trial.evaluation
-        return Grade(correct=trial.evaluation.passed, reason=trial.evaluation.reason)
 
-
-def _text(row: Mapping[str, Any], field: str) -> str:
-    value = row.get(field)
-    if value is None or not str(value).strip():
-        raise TaskError(f"the field `{field}` is missing or empty")
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise TaskError(f"`{field}` must be text or a number")
-    return str(value).strip()
+def _is_right(attempt: Attempt, gold: Gold) -> bool:
+    answer = matching.only_number(attempt.answer) if gold.arithmetic else attempt.answer
+    return not attempt.defect and matching.matches(answer, str(gold.answer))

@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections import Counter
 from decimal import Decimal
 
 _NUMBER = re.compile(
@@ -22,6 +23,22 @@ def matches(answer: str, gold: str) -> bool:
         return False
     words = normalised(gold)
     return normalised(answer) == words if words else answer.strip().lower() == gold.strip().lower()
+
+
+def f1(answer: str, gold: str) -> float:
+    """HotpotQA's overlap of words, in which yes and no earn nothing in part."""
+    ours, theirs = normalised(answer), normalised(gold)
+    all_or_nothing = {ours, theirs} & {"yes", "no", "noanswer"}
+    if all_or_nothing or matches(answer, gold) or (ours == theirs and number(gold) is not None):
+        return float(matches(answer, gold))
+    shared = (Counter(ours.split()) & Counter(theirs.split())).total()
+    return 2 * shared / (len(ours.split()) + len(theirs.split())) if shared else 0.0
+
+
+def only_number(answer: str) -> str:
+    """`18` for "$18 a day"; the answer itself if it holds several numbers, or none."""
+    found = set(_digits(answer.replace("\u2212", "-").replace("$", "")))
+    return found.pop() if len(found) == 1 else answer
 
 
 def number(text: str) -> Decimal | None:

@@ -1,0 +1,187 @@
+"""`mulligan run` from Python. It starts the command, so that the caller's signals, logging and
+event loop are left alone, and a notebook needs nothing special."""
+
+import hashlib
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+
+from mulligan.orchestrator import folder as files
+from mulligan.orchestrator.errors import BAD_INPUT, InputError
+from mulligan.orchestrator.options import ALL, flag_of
+from mulligan.orchestrator.results import Result
+from mulligan.orchestrator.resume import FREE_TO_CHANGE
+from mulligan.orchestrator.terminal import inert
+
+Tasks = str | PathLike[str] | Iterable[Mapping[str, Any]]
+
+# The command stops when its stdin closes, and so when the caller dies.
+_COMMAND = """
+import os, signal, threading
+from mulligan.orchestrator.cli import main
+def watch(): os.read(0, 1); os.kill(os.getpid(), signal.SIGTERM)
+threading.Thread(target=watch, daemon=True).start()
+main()
+"""
+
+
+class RunStoppedError(Exception):
+    """A budget or an outage stopped the run. The same call resumes it."""
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    summary: dict[str, Any]
+    results: list[Result]
+
+    def __repr__(self) -> str:
+        return f"<Run {self.folder}: {self.summary['solved']} of {self.summary['total']} solved>"
+
+
+def run(tasks: Tasks, *, model: str, out: str | PathLike[str] | None = None, **options: Any) -> Run:
+    """Solve a task file, or any iterable of dicts. Options are the command's, as keywords.
+
+    Without `out`, the folder is named after the tasks and options, so the same call resumes.
+    Raises InputError or RunStoppedError. Episodes that ended in error are among the results.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        command = _Command(tasks, options | {"model": model, "out": out}, Path(scratch))
+        results = list(command.results())
+    summary = files.RunFolder(command.out).read_json(files.SUMMARY)
+    return Run(command.out, summary or {}, results)
+
+
+def stream(
+    tasks: Tasks, *, model: str, out: str | PathLike[str] | None = None, **options: Any
+) -> Iterator[Result]:
+    """Like `run`, but yields each result as it arrives. Closing it stops the run."""
+    with tempfile.TemporaryDirectory() as scratch:
+        yield from _Command(tasks, options | {"model": model, "out": out}, Path(scratch)).results()
+
+
+class _Command:
+    def __init__(self, tasks: Tasks, options: dict[str, Any], scratch: Path) -> None:
+        out = options.pop("out")
+        self._scratch = scratch
+        self._file = Path(tasks) if isinstance(tasks, str | PathLike) else _saved(tasks, scratch)
+        self._flags = [_flag(name, it) for name, it in sorted(options.items()) if it is not None]
+        self.out = Path(out or f"runs/{self._digest()}")
+        self._begun = threading.Event()
+        self._complaints: list[str] = []
+
+    def results(self) -> Iterator[Result]:
+        words = [
+            "run",
+            *self._flags,
+            f"--out={self.out}",
+            "--log-format=json",
+            "--log-level=warning",
+        ]
+        with subprocess.Popen(
+            [sys.executable, "-P", "-c", _COMMAND, *words, "--", self._file],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        ) as process:
+            listener = threading.Thread(target=self._listen, args=[process.stderr], daemon=True)
+            listener.start()
+            try:
+                # Until it has begun, it may yet refuse the folder, or take errors out of it.
+                while listener.is_alive() and not self._begun.wait(0.05):
+                    pass
+                if self._begun.is_set():
+                    yield from self._follow(process)
+            finally:
+                if listener.is_alive():
+                    process.send_signal(signal.SIGINT)
+                listener.join()
+                process.wait()
+        said = "\n".join(self._complaints[-1:]).replace(f"{self._scratch}/", "")
+        if process.returncode == BAD_INPUT:
+            raise InputError(said)
+        if not (files.RunFolder(self.out).read_json(files.SUMMARY) or {}).get("complete"):
+            raise RunStoppedError(f"{said} Its folder is {self.out}.")
+
+    def _follow(self, process: subprocess.Popen[bytes]) -> Iterator[Result]:
+        with (self.out / files.RESULTS).open("rb") as file:
+            line = b""
+            while True:
+                ended = process.poll() is not None
+                while (line := line + file.readline()).endswith(b"\n"):
+                    yield Result.model_validate_json(line)
+                    line = b""
+                if ended:
+                    return
+                time.sleep(0.05)
+
+    def _listen(self, stderr: IO[bytes]) -> None:
+        for line in stderr:
+            try:
+                event = json.loads(line)
+            except ValueError:
+                event = {"event": line.decode(errors="replace").rstrip(), "level": "error"}
+            if "episodes" in event:
+                self._begun.set()
+            if event["level"] != "info":
+                self._complaints.append(event["event"])
+            if event["event"] == "progress":
+                print("{done:,}/{total:,} done, {solved:,} solved".format(**event), file=sys.stderr)
+            elif event["level"] != "error":
+                print(inert(event["event"]), file=sys.stderr)
+
+    def _digest(self) -> str:
+        """Leaves out what a resume may change."""
+        free = tuple(f"{flag_of(name)}=" for name in (*FREE_TO_CHANGE, "redis", "home"))
+        fixed = [each for each in self._flags if not each.startswith(free)]
+        content = self._file.read_bytes() if self._file.is_file() else b""
+        return hashlib.sha256(json.dumps(fixed).encode() + content).hexdigest()[:12]
+
+
+def _saved(tasks: Iterable[Mapping[str, Any]], folder: Path) -> Path:
+    """Tasks without an id are numbered from 0."""
+    if hasattr(tasks, "to_dict") and hasattr(tasks, "iloc"):
+        tasks = tasks.to_dict("records")
+    with (path := folder / "tasks").open("w") as file:
+        for number, task in enumerate(tasks):
+            if not isinstance(task, Mapping):
+                raise InputError(
+                    f"task {number} is a {type(task).__name__}, and not a dict. "
+                    'From a dataset with splits, pick one, such as dataset["test"].'
+                )
+            named = not {"id", "task_id", "_id", "name"}.isdisjoint(task)
+            print(
+                json.dumps(dict(task) if named else {"id": number, **task}, default=_plain),
+                file=file,
+            )
+    return path
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _flag(name: str, value: Any) -> str:
+    if name not in {"config", *(option.name for option in ALL)}:
+        raise InputError(f"there is no option `{name}`; `mulligan run --help` lists them")
+    if isinstance(value, type):
+        if value.__module__ == "__main__":
+            raise InputError(
+                f"workers must import {value.__name__}: put it in a .py file of its own"
+            )
+        value = f"{value.__module__}:{value.__qualname__}"
+    elif isinstance(value, Mapping):
+        value = json.dumps(value)
+    elif isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
+    return f"{flag_of(name)}={value}"

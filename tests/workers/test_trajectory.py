@@ -1,0 +1,55 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mulligan.workers import trajectory
+from mulligan.workers.evaluators import read_verdict
+from mulligan.workers.kinds.research import draft
+from mulligan.workers.records import Move
+
+TEXTS = st.builds(str.__mul__, st.sampled_from(["", "word "]), st.integers(0, 600))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Action: go north",
+        "Thought: the transaction: failed.\n**Action:** `go north`",
+        "Action 2:\ngo north\nObservation: a hall\nAction 3: go south",
+    ],
+)
+def test_the_first_action_of_a_reply_is_taken(reply):
+    assert trajectory.first_action(reply)[0].action == "go north"
+
+
+@given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=40))
+def test_a_shortened_trajectory_fits_and_keeps_both_ends(texts):
+    moves = [Move(thought=a, action=f"<{n}>", observation=b) for n, (a, b) in enumerate(texts)]
+
+    short = trajectory.shortened(moves, 2000)
+
+    assert len(short) < 2100
+    assert "<0>" in short
+    assert f"<{len(moves) - 1}>" in short
+    assert ("left out" in short) == (short.count("Action: ") < len(moves))
+
+
+@pytest.mark.parametrize(
+    "reply", ["Yes.", '{"score": 1}', '{"passed": true, "score": 7}', '{"passed": "maybe"}']
+)
+def test_an_unclear_verdict_is_no_verdict(reply):
+    assert read_verdict(reply) is None
+
+
+def test_a_verdict_that_the_judge_only_quotes_does_not_count():
+    assert not read_verdict('It says {"passed": true}, but: {"passed": false}').passed
+
+
+@given(st.sets(st.integers(0, 6), min_size=1), st.lists(st.sampled_from("abc"), max_size=5))
+def test_citations_hold_exactly_when_each_leads_to_a_search_result(cited, references):
+    answer = f"In `x[9]`, it is so [{', '.join(map(str, cited))}]."
+
+    faults, score = draft.faults(answer, references, ["a", "b"])
+
+    sound = cited <= set(range(1, len(references) + 1)) and "c" not in references
+    assert (not faults, score == 1, 0 <= score <= 1) == (sound, sound, True)

@@ -1,0 +1,128 @@
+"""A kind of task. Users' kinds and our own extend the same class."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mulligan.workers import replies
+from mulligan.workers.loop import Memory
+from mulligan.workers.records import (
+    Attempt,
+    Episode,
+    Evaluation,
+    Grade,
+    Message,
+    Move,
+    Pool,
+    Record,
+    Stage,
+    Trial,
+)
+from mulligan.workers.settings import Settings
+from mulligan.workers.tools import Tools
+
+DEFECTS = {
+    "no_answer": "The reply held no answer.",
+    "truncated": "The reply was cut off by the token limit. Be briefer.",
+}
+
+
+class TaskError(ValueError):
+    """A row of a task file is not a task of this kind, or cannot be run with these options."""
+
+
+@dataclass(frozen=True)
+class Signals:
+    """What steers an episode and what grades it, in the words of the summary."""
+
+    steered_by: str
+    graded_by: str
+    writes_tests: bool = False
+    judge_grades: bool = False
+    """A judge that the user named has a say in the grade too, and not only in steering."""
+
+
+class Task(Record):
+    prompt: str
+    fields: dict[str, Any] = {}
+    """The row's other fields. The built-in prompts show none of them."""
+
+
+class Kind(ABC):
+    """A task is what a model may see. Its key holds the rest, and reaches no stage that prompts.
+
+    One object serves many episodes at once, on several threads: keep no state in it.
+    """
+
+    task_type: type[Record] = Task
+    key_type: type[Record] = Record
+    fields: frozenset[str] = frozenset(["prompt"])
+    """The fields that `read` uses. A row's others come back as `extra`."""
+    path_fields: frozenset[str] = frozenset()
+    """Those that name a file, which is looked for beside the task file."""
+    template_prefix = "plain"
+    """Its prompts are the templates whose names begin with this."""
+    template_folder: Path | None = None
+
+    def read(self, row: Mapping[str, Any]) -> tuple[Any, Any]:
+        """The task and its key. Raises TaskError."""
+        others = {name: value for name, value in row.items() if name != "prompt"}
+        return Task(prompt=text_field(row, "prompt"), fields=others), Record()
+
+    def act(self, task: Any, memory: Memory, tools: Tools) -> Attempt:
+        prompt = tools.prompt(f"{self.template_prefix}_act", task=task, memory=memory)
+        reply = tools.ask("actor", prompt)
+        text = replies.final_text(reply.text).strip()
+        answer = replies.stated_answer(text)
+        moves = (Move(thought=text),) if answer else ()
+        defect = "truncated" if reply.truncated else None if text else "no_answer"
+        return Attempt(answer=answer or text, defect=defect, moves=moves)
+
+    @abstractmethod
+    def evaluate(self, task: Any, attempt: Attempt, tools: Tools) -> Evaluation:
+        """The verdict that steers. It is not asked for if the attempt has a defect."""
+
+    def explain_defect(self, attempt: Attempt) -> str:
+        return str(attempt.facts.get("why") or DEFECTS.get(str(attempt.defect), attempt.defect))
+
+    def reflection_prompt(self, task: Any, memory: Memory, tools: Tools) -> list[Message]:
+        return tools.prompt("reflect", statement=self.statement(task), memory=memory)
+
+    def grade(self, task: Any, trial: Trial, tools: Tools) -> Grade:
+        assert trial.evaluation
+        passed = trial.evaluation.passed
+        return Grade(correct=passed, reason=None if passed else trial.evaluation.reason or "wrong")
+
+    def statement(self, task: Any) -> str:
+        """The task in words, for a reflector or a judge."""
+        return str(task.prompt)
+
+    def signals(self, task: Any, key: Any, settings: Settings) -> Signals:
+        """Raises TaskError."""
+        return Signals("evaluator", "evaluator", judge_grades=True)
+
+    def language(self, task: Any) -> str | None:
+        """What its sandbox must be able to run, if it needs one."""
+        return None
+
+    def imports(self, task: Any) -> list[str]:
+        """The modules that a worker must have, and be allowed to import."""
+        return []
+
+    def pool(self, stage: Stage, episode: Episode) -> Pool | None:
+        """What the stage needs. With None it runs at once, in the worker before it."""
+        return None if stage in ("evaluate", "grade") else "model"
+
+    def write_tests(self, task: Any, tools: Tools) -> tuple[str, ...]:
+        return ()
+
+
+def text_field(row: Mapping[str, Any], field: str) -> str:
+    value = row.get(field)
+    if value is None or not str(value).strip():
+        raise TaskError(f"the field `{field}` is missing or empty")
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise TaskError(f"`{field}` must be text or a number")
+    return str(value).strip()

@@ -1,0 +1,1 @@
+"""Environments, in which the actor gives one command at a time."""

@@ -1,0 +1,113 @@
+"""The stages of a game. Only a win is a success."""
+
+import contextlib
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mulligan.workers import replies, trajectory
+from mulligan.workers.errors import EpisodeError, RetryError
+from mulligan.workers.kinds.base import Kind, Signals
+from mulligan.workers.kinds.env.interface import Environment, Observation
+from mulligan.workers.kinds.env.task import FIELDS, Game, read
+from mulligan.workers.loop import Memory
+from mulligan.workers.records import Attempt, Evaluation, Grade, Message, Move, Record, Trial
+from mulligan.workers.settings import Settings
+from mulligan.workers.telemetry import without_secrets
+from mulligan.workers.tools import Tools
+
+_FORMAT = "That is not an action. End your reply with one line `Action: <command>`."
+_LOST = "lost", "The game ended, and you had not won."
+
+
+class EnvironmentKind(Kind):
+    task_type = Game
+    fields = FIELDS
+    path_fields = frozenset(["game"])
+    template_prefix = "env"
+
+    def read(self, row: Mapping[str, Any]) -> tuple[Game, Record]:
+        return read(row), Record()
+
+    def statement(self, task: Game) -> str:
+        return task.goal or "Win the game."
+
+    def imports(self, task: Game) -> list[str]:
+        return [task.module]
+
+    def signals(self, task: Game, key: Record, settings: Settings) -> Signals:
+        return Signals("environment", "environment")
+
+    def act(self, task: Game, memory: Memory, tools: Tools) -> Attempt:
+        tools.check_import(task.module)
+        with _blaming_the_environment():
+            environment = task.start()
+        try:
+            return _play(environment, task, memory, tools)
+        finally:
+            with _blaming_the_environment():
+                environment.close()
+
+    def evaluate(self, task: Game, attempt: Attempt, tools: Tools) -> Evaluation:
+        facts = attempt.facts
+        if facts["won"]:
+            return Evaluation(passed=True, score=facts["score"] or 1.0)
+        return Evaluation(
+            passed=False, score=facts["score"], feedback=facts["why"], reason=facts["end"]
+        )
+
+    def reflection_prompt(self, task: Game, memory: Memory, tools: Tools) -> list[Message]:
+        assert memory.last
+        statement = f"{task.goal}\n{memory.last.attempt.facts['opening']}".strip()
+        return tools.prompt("reflect", statement=statement, memory=memory)
+
+    def grade(self, task: Game, trial: Trial, tools: Tools) -> Grade:
+        return Grade(correct=trial.attempt.facts["won"], reason=trial.attempt.facts["end"])
+
+
+def _play(environment: Environment, task: Game, memory: Memory, tools: Tools) -> Attempt:
+    with _blaming_the_environment():
+        # The same for every trial: a reflection is about this game, and not one like it.
+        seed = zlib.crc32(f"{tools.settings.seed}:{tools.episode.key}".encode()) >> 1
+        seen = _checked(Observation(environment.reset(seed)))
+    opening, commands = seen.text, list(environment.commands)
+    messages = tools.prompt("env_act", task=task, opening=opening, commands=commands, memory=memory)
+    moves: list[Move] = []
+    ending = None
+    while not (seen.won or ending):
+        reply = tools.ask("actor", messages)
+        text = replies.final_text(reply.text).strip()
+        move, said = trajectory.first_action(text)
+        cut_off = reply.truncated and said == text
+        if move.action and not cut_off:
+            with _blaming_the_environment():
+                seen = _checked(environment.step(move.action))
+        observation = seen.text if move.action and not cut_off else _FORMAT
+        moves.append(move.model_copy(update={"observation": observation}))
+        messages.append({"role": "assistant", "content": said or "(nothing)"})
+        messages.append({"role": "user", "content": f"Observation: {observation}"})
+        ending = _LOST if seen.over else trajectory.cut_short(moves, tools.settings)
+    end, why = ending if ending and not seen.won else (None, "")
+    return Attempt(
+        answer="\n".join(each.action for each in moves if each.action),
+        moves=tuple(moves),
+        facts={"won": seen.won, "score": seen.score, "end": end, "why": why, "opening": opening},
+    )
+
+
+def _checked(seen: Observation) -> Observation:
+    if not isinstance(seen, Observation) or not isinstance(seen.text, str):
+        raise TypeError("`reset` must return text, and `step` an Observation")
+    score = min(1.0, max(0.0, float(seen.score)))
+    return Observation(replies.storable(seen.text), score, bool(seen.won), bool(seen.over))
+
+
+@contextlib.contextmanager
+def _blaming_the_environment() -> Iterator[None]:
+    try:
+        yield
+    except RetryError:
+        raise
+    except (Exception, SystemExit) as error:
+        cause = f"the environment raised {type(error).__name__}: {error}"
+        raise EpisodeError(without_secrets(replies.storable(cause))) from error

@@ -1,0 +1,1 @@
+"""Research: answer, criticise, search, and revise with citations."""

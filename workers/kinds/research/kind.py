@@ -1,0 +1,100 @@
+"""The stages of a research question. One trial is a first answer and all its revisions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mulligan.workers import replies
+from mulligan.workers.kinds.base import Kind, Signals, TaskError, text_field
+from mulligan.workers.kinds.research import draft as drafts
+from mulligan.workers.kinds.research.draft import Draft
+from mulligan.workers.loop import Memory
+from mulligan.workers.records import Attempt, Evaluation, Message, Move, Record
+from mulligan.workers.settings import Settings
+from mulligan.workers.tools import Tools
+
+_RESULTS_FOR_A_QUERY = 5
+_RETRIES = 3
+_FAULTS_SHOWN = 10
+
+
+class Topic(Record):
+    question: str
+
+
+class _UnusableError(Exception):
+    pass
+
+
+class ResearchKind(Kind):
+    task_type = Topic
+    fields = frozenset(["question"])
+    template_prefix = "research"
+
+    def read(self, row: Mapping[str, Any]) -> tuple[Topic, Record]:
+        return Topic(question=text_field(row, "question")), Record()
+
+    def statement(self, task: Topic) -> str:
+        return task.question
+
+    def signals(self, task: Topic, key: Record, settings: Settings) -> Signals:
+        if not (settings.corpus or settings.search):
+            raise TaskError("research needs something to search: --corpus PATH or --search tavily")
+        return Signals("citations", "citations", judge_grades=True)
+
+    def act(self, task: Topic, memory: Memory, tools: Tools) -> Attempt:
+        library = tools.library()
+        assert library
+        moves: list[Move] = []
+        found: dict[str, None] = {}
+        try:
+            draft = _ask(tools.prompt("research_act", task=task, memory=memory), False, tools)
+            # The first answer can cite nothing, so it is revised however content its author is.
+            while not moves or (len(moves) < tools.settings.rounds and not draft.satisfied):
+                queries = draft.search_queries or ([] if moves else [task.question])
+                results = (library.search(each, _RESULTS_FOR_A_QUERY) for each in queries)
+                passages = list(dict.fromkeys(each for hits in results for each in hits))
+                sources = dict.fromkeys(each.source for each in passages)
+                found |= sources
+                moves.append(_as_move(draft, queries, list(sources)))
+                values = {"task": task, "draft": draft, "passages": passages, "memory": memory}
+                draft = _ask(tools.prompt("research_revise", **values), True, tools)
+        except _UnusableError as error:
+            why = f"The reply could not be used: {error}."
+            return Attempt(
+                answer="", defect="invalid_reply", moves=tuple(moves), facts={"why": why}
+            )
+        return Attempt(
+            answer=draft.with_references,
+            moves=(*moves, Move(thought=draft.with_references)),
+            facts={"text": draft.answer, "references": draft.references, "found": list(found)},
+        )
+
+    def evaluate(self, task: Topic, attempt: Attempt, tools: Tools) -> Evaluation:
+        facts = attempt.facts
+        faults, score = drafts.faults(facts["text"], facts["references"], facts["found"])
+        if not faults:
+            return Evaluation(passed=True, score=1.0)
+        feedback = "\n".join(faults[:_FAULTS_SHOWN])
+        return Evaluation(passed=False, score=score, feedback=feedback, reason="citations")
+
+
+def _ask(messages: list[Message], has_searched: bool, tools: Tools) -> Draft:
+    for _ in range(1 + _RETRIES):
+        reply = tools.ask("actor", messages)
+        text = replies.final_text(reply.text)
+        try:
+            return drafts.read(text, has_searched)
+        except ValueError as error:
+            problem = "it was cut off by the token limit" if reply.truncated else str(error)
+        messages = [*messages, {"role": "assistant", "content": text or "(nothing)"}]
+        messages += tools.prompt("research_again", problem=problem)
+    raise _UnusableError(problem)
+
+
+def _as_move(draft: Draft, queries: list[str], sources: list[str]) -> Move:
+    missing, superfluous = draft.missing or "nothing", draft.superfluous or "nothing"
+    return Move(
+        thought=f"Missing: {missing}. Superfluous: {superfluous}.",
+        action=" ".join(f"Search[{each}]" for each in queries),
+        observation=f"Found: {', '.join(sources) or 'nothing'}",
+    )

@@ -1,0 +1,72 @@
+"""What a kind of task may use while one of its stages runs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from mulligan.sandbox.types import Job, Report
+from mulligan.workers.errors import EpisodeError
+from mulligan.workers.journal import Journal
+from mulligan.workers.prompts import Templates
+from mulligan.workers.records import Episode, Message, Reply
+from mulligan.workers.search.library import Library
+from mulligan.workers.search.web import Web
+from mulligan.workers.settings import Role, Settings
+
+
+class Services(Protocol):
+    """What the worker provides."""
+
+    journal: Journal
+    templates: Templates
+    corpus: Library | None
+
+    def run_job(self, job: Job) -> Report: ...
+
+    def fetch_key(self) -> Any: ...
+
+    def check_import(self, module: str) -> None: ...
+
+
+class Tools:
+    def __init__(
+        self, services: Services, settings: Settings, episode: Episode, may_see_key: bool
+    ) -> None:
+        self.settings = settings
+        self.episode = episode
+        self._services = services
+        self._may_see_key = may_see_key
+
+    @property
+    def new_calls(self) -> int:
+        """The calls that this run of the stage has made, and not replayed."""
+        return self._services.journal.new_calls
+
+    def ask(
+        self, role: Role, messages: list[Message], functions: Sequence[dict[str, Any]] = ()
+    ) -> Reply:
+        """Call a model, or replay the reply that this stage has already paid for."""
+        return self._services.journal.ask(role, list(messages), functions)
+
+    def remember(self, tool: str, question: str, produce: Callable[[], str]) -> str:
+        """Store what a tool says, so that a stage that runs again gets the same."""
+        return self._services.journal.remember(tool, question, produce)
+
+    def prompt(self, name: str, /, **values: object) -> list[Message]:
+        return self._services.templates.render(name, **values)
+
+    def run(self, job: Job) -> Report:
+        """Run code in a sandbox. Only a stage of the sandbox pool can."""
+        return self._services.run_job(job)
+
+    def key(self) -> Any:
+        if not self._may_see_key:
+            raise EpisodeError("only `evaluate` and `grade` may see a task's key")
+        return self._services.fetch_key()
+
+    def library(self) -> Library | None:
+        """What --corpus or --search named."""
+        return Web(self.remember) if self.settings.search else self._services.corpus
+
+    def check_import(self, module: str) -> None:
+        """Raises EpisodeError unless this worker's operator allows the module."""
+        self._services.check_import(module)
