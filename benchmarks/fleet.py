@@ -1,6 +1,6 @@
 """Times the fleet on one-call episodes that need no sandbox. The model is scripted.
 
-benchmarks/run fleet [rate] [peer] [size] [workers] [faults] [long_call]
+benchmarks/run fleet [rate] [one] [peer] [size] [cpu] [workers] [faults] [long_call]
 """
 
 import json
@@ -8,13 +8,17 @@ import statistics
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 from common import MULLIGAN, PEER_SCRIPTS, call, peer_python
 from fleet_bench import Bench, bench, check_solved, started, wait_until, workers
 
+from mulligan.workers.clients import complete
 from mulligan.workers.fleet.ledger import Ledger
+from mulligan.workers.journal import Request
+from mulligan.workers.settings import ModelSettings
 
 CLIENTS = ("auto", "litellm")
 
@@ -31,51 +35,41 @@ def rate(on: Bench) -> None:
         )
 
 
-def peer(on: Bench) -> None:
-    for count in (1, 2000):
-        seconds: dict[str, list[float]] = {name: [] for name in (*CLIENTS, "Inspect AI")}
-        for _ in range(3):
-            for client in CLIENTS:
-                seconds[client].append(on.run(count, 0, client, "--concurrency", 64)[0])
-            script, began = PEER_SCRIPTS / "ask_with_inspect.py", time.monotonic()
-            right = int(call(peer_python(), script, on.questions(count), on.url, 64).split()[-1])
-            seconds["Inspect AI"].append(time.monotonic() - began)
-            if right != count:
-                sys.exit(f"Inspect AI scored {right} of {count}")
-        for name, times in seconds.items():
-            spread = f"{min(times):.1f} to {max(times):.1f}"
-            print(f"{count} episodes, {name}: {statistics.median(times):.1f} s ({spread})")
+def one(on: Bench) -> None:
+    peer(on, 1)
+
+
+def peer(on: Bench, count: int = 2000) -> None:
+    seconds: dict[str, list[float]] = {name: [] for name in (*CLIENTS, "Inspect AI")}
+    for _ in range(3):
+        for client in CLIENTS:
+            seconds[client].append(on.run(count, 0, client, "--concurrency", 64)[0])
+        script, began = PEER_SCRIPTS / "ask_with_inspect.py", time.monotonic()
+        right = int(call(peer_python(), script, on.questions(count), on.url, 64).split()[-1])
+        seconds["Inspect AI"].append(time.monotonic() - began)
+        if right != count:
+            sys.exit(f"Inspect AI scored {right} of {count}")
+    for name, times in seconds.items():
+        spread = f"{min(times):.1f} to {max(times):.1f}"
+        print(f"{count} episodes, {name}: {statistics.median(times):.1f} s ({spread})")
 
 
 def size(on: Bench) -> None:
-    """Also the CPU of a stage, since an episode is one stage here."""
-    for count, client in ((10_000, "auto"), (100_000, "auto"), (10_000, "litellm")):
-        with on.redis() as server, workers(server, 1, 64) as (worker,):
-            on.run(128, 0.5, client, "--redis", server.url)  # imports and connections
-            server.client.config_resetstat()
-            redis = psutil.Process(server.client.info("server")["process_id"])
-            roles = {"workers": [worker, *worker.children()], "Redis": [redis]}
-            before = {role: _cpu(processes) for role, processes in roles.items()}
-            options, out, peak = on.options(count, 0, client), on.new_folder(), Counter[str]()
-            began = time.monotonic()
-            with started(MULLIGAN, "run", *options, "--redis", server.url, "--out", out) as run:
-                roles["orchestrator"] = [run]
-                while run.status() != psutil.STATUS_ZOMBIE:
-                    peak |= {role: _resident(processes) for role, processes in roles.items()}
-                    time.sleep(0.2)
-                seconds = time.monotonic() - began
-                cpu = {role: _cpu(each) - before.get(role, 0) for role, each in roles.items()}
-            check_solved(out, count)
-            stats = server.client.info("stats")
-            scripts = server.client.info("commandstats")["cmdstat_evalsha"]
-        print(f"{count:,} episodes, {client}: {1000 * seconds / count:.2f} ms each")
-        for role in roles:
-            print(f"  {role}: {1000 * cpu[role] / count:.2f} ms of CPU each; {peak[role] >> 20} MB")
-        traffic = stats["total_net_input_bytes"] + stats["total_net_output_bytes"]
-        print(
-            f"  each: {scripts['calls'] / count:.1f} scripts, {traffic / count:.0f} bytes, "
-            f"{stats['total_commands_processed'] / count:.0f} commands with those in scripts"
-        )
+    for count in (10_000, 100_000):
+        _measure(on, count, "auto")
+
+
+def cpu(on: Bench) -> None:
+    """What a stage costs in all, and how much of that is the client's own."""
+    for client in CLIENTS:
+        model = ModelSettings(model="after-0", api_base=on.url)
+        request = Request("actor", model, [{"role": "user", "content": "x" * 200}], 60, client)
+        complete(request)
+        began = time.process_time()
+        with ThreadPoolExecutor(32) as threads:
+            list(threads.map(complete, [request] * 1000))
+        print(f"{client}: the client alone takes {time.process_time() - began:.2f} ms a call")
+        _measure(on, 5000 if client == "auto" else 1000, client)
 
 
 def workers_added(on: Bench) -> None:
@@ -124,6 +118,36 @@ def long_call(on: Bench) -> None:
         print(f"a ten-minute call: {seconds:.0f} s, {Ledger(server.client, run).status().usage}")
 
 
+def _measure(on: Bench, count: int, client: str) -> None:
+    """An episode is one stage here."""
+    with on.redis() as server, workers(server, 1, 64) as (worker,):
+        on.run(128, 0.5, client, "--redis", server.url)  # imports and connections
+        server.client.config_resetstat()
+        redis = psutil.Process(server.client.info("server")["process_id"])
+        roles = {"workers": [worker, *worker.children()], "Redis": [redis]}
+        before = {role: _cpu(processes) for role, processes in roles.items()}
+        options, out, peak = on.options(count, 0, client), on.new_folder(), Counter[str]()
+        began = time.monotonic()
+        with started(MULLIGAN, "run", *options, "--redis", server.url, "--out", out) as run:
+            roles["orchestrator"] = [run]
+            while run.status() != psutil.STATUS_ZOMBIE:
+                peak |= {role: _resident(processes) for role, processes in roles.items()}
+                time.sleep(0.2)
+            seconds = time.monotonic() - began
+            cpu = {role: _cpu(each) - before.get(role, 0) for role, each in roles.items()}
+        check_solved(out, count)
+        stats = server.client.info("stats")
+        scripts = server.client.info("commandstats")["cmdstat_evalsha"]
+    print(f"{count:,} episodes, {client}: {1000 * seconds / count:.2f} ms each")
+    for role in roles:
+        print(f"  {role}: {1000 * cpu[role] / count:.2f} ms of CPU each; {peak[role] >> 20} MB")
+    traffic = stats["total_net_input_bytes"] + stats["total_net_output_bytes"]
+    print(
+        f"  each: {scripts['calls'] / count:.1f} scripts, {traffic / count:.0f} bytes, "
+        f"{stats['total_commands_processed'] / count:.0f} commands with those in scripts"
+    )
+
+
 def _time_sigterm(name: str, process: psutil.Popen) -> None:
     began = time.monotonic()
     process.terminate()
@@ -146,7 +170,7 @@ def _resident(processes: list[psutil.Process]) -> int:
     return sum(each.memory_info().rss for each in processes)
 
 
-PARTS = {each.__name__: each for each in (rate, peer, size, faults, long_call)}
+PARTS = {each.__name__: each for each in (rate, one, peer, size, cpu, faults, long_call)}
 PARTS["workers"] = workers_added
 
 if __name__ == "__main__":

@@ -2,7 +2,9 @@
 event loop are left alone, and a notebook needs nothing special."""
 
 import hashlib
+import inspect
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -73,6 +75,13 @@ class _Command:
     def __init__(self, tasks: Tasks, options: dict[str, Any], scratch: Path) -> None:
         out = options.pop("out")
         self._scratch = scratch
+        self._import_paths = [os.environ.get("PYTHONPATH", "")] * ("PYTHONPATH" in os.environ)
+        self._kinds_code = b""
+        if isinstance(kind := options.get("kind"), type) and kind.__module__ != "__main__":
+            source = Path(inspect.getfile(kind))
+            depth = kind.__module__.count(".") + (source.stem == "__init__")
+            self._import_paths.append(str(source.resolve().parents[depth]))
+            self._kinds_code = source.read_bytes()
         self._file = Path(tasks) if isinstance(tasks, str | PathLike) else _saved(tasks, scratch)
         self._flags = [_flag(name, it) for name, it in sorted(options.items()) if it is not None]
         self.out = Path(out or f"runs/{self._digest()}")
@@ -92,6 +101,7 @@ class _Command:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(self._import_paths)},
             start_new_session=True,
         ) as process:
             listener = threading.Thread(target=self._listen, args=[process.stderr], daemon=True)
@@ -145,7 +155,9 @@ class _Command:
         free = tuple(f"{flag_of(name)}=" for name in (*FREE_TO_CHANGE, "redis", "home"))
         fixed = [each for each in self._flags if not each.startswith(free)]
         content = self._file.read_bytes() if self._file.is_file() else b""
-        return hashlib.sha256(json.dumps(fixed).encode() + content).hexdigest()[:12]
+        return hashlib.sha256(json.dumps(fixed).encode() + content + self._kinds_code).hexdigest()[
+            :12
+        ]
 
 
 def _saved(tasks: Iterable[Mapping[str, Any]], folder: Path) -> Path:
@@ -159,7 +171,9 @@ def _saved(tasks: Iterable[Mapping[str, Any]], folder: Path) -> Path:
                     f"task {number} is a {type(task).__name__}, and not a dict. "
                     'From a dataset with splits, pick one, such as dataset["test"].'
                 )
-            named = not {"id", "task_id", "_id", "name"}.isdisjoint(task)
+            named = not {"id", "task_id", "_id"}.isdisjoint(task) or (
+                "name" in task and "stop_tokens" in task
+            )
             print(
                 json.dumps(dict(task) if named else {"id": number, **task}, default=_plain),
                 file=file,

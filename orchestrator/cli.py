@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from mulligan import __version__
 from mulligan.orchestrator import options, terminal
 from mulligan.orchestrator.errors import FAILED, Interrupted, UserError
+from mulligan.workers.quick_imports import import_without_rich
 
 
 def main() -> NoReturn:
@@ -43,6 +44,7 @@ def _interrupt(number: int, _frame: FrameType | None) -> NoReturn:
 
 def _dispatch(arguments: argparse.Namespace) -> int:
     """Call the command's function with those arguments that it names."""
+    import_without_rich("structlog")
     function = pkgutil.resolve_name(f"mulligan.orchestrator.commands.{arguments.command}")
     values = dict(vars(arguments))
     if "config" in values:

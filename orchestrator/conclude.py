@@ -55,6 +55,8 @@ def _summarise(collector: Collector, ending: Ending | None) -> dict[str, Any]:
     sandboxes = filter(None, [record["sandbox"], *record["other_sandboxes"]])
     if len(used := sorted(set(map(_installation, sandboxes)))) > 1:
         summary["notes"].append(f"Graded on more than one interpreter: {'; '.join(used)}.")
+    if len(record["kind_versions"]) > 1:
+        summary["notes"].append("The kind's code or templates changed during the run.")
     summary["stopped"] = None
     if ending and (stop := ending.stop):
         unproven = stop.why == "misconfigured" and stop.service not in ending.status.answered

@@ -109,7 +109,7 @@ def _rows(name: str, file: Path) -> list[Passage]:
             isinstance(row.fields.get(each), str) for each in ("text", "content", "contents")
         ):
             raise TaskError("a document needs its `text`")
-        source = first_of("url", "source", "path", "id", "_id", "title") or f"{name}:{row.line}"
+        source = first_of("url", "path", "id", "_id", "source", "title") or f"{name}:{row.line}"
         text = first_of("text", "content", "contents")
         documents.append(Passage(source, first_of("title") or source, text))
 

@@ -99,7 +99,7 @@ class Crew:
             key: each for key, each in os.environ.items() if not key.startswith("CELERY_")
         }
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mulligan.workers.fleet.serve", orders.pool],
+            [sys.executable, "-P", "-m", "mulligan.workers.fleet", orders.pool],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

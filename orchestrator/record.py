@@ -1,14 +1,19 @@
 """A run's record, as `run.json` holds it."""
 
+import hashlib
+import inspect
 import platform
 import uuid
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from mulligan import __version__
 from mulligan.orchestrator.plan import Plan
+from mulligan.workers import kinds
+from mulligan.workers.prompts import read_folder
 
 _LIBRARIES = ("litellm", "celery", "redis", "docker")
 
@@ -30,6 +35,7 @@ def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, An
         "sandbox": None,
         "other_sandboxes": [],
         "set_by_workers": [],
+        "kind_versions": [],
     }
     return history | {
         "command": plan.command,
@@ -42,6 +48,7 @@ def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, An
         },
         "samples": plan.origin,
         "corpus": plan.corpus and plan.corpus.digest,
+        "kind_versions": list(dict.fromkeys([*history["kind_versions"], *_users_kind(plan)])),
         "size": asdict(plan.size),
         "languages": plan.languages,
         "unanswered": plan.unanswered,
@@ -53,3 +60,13 @@ def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, An
         },
         "prompts": plan.templates.used_by(tasks.kind.template_prefix) if plan.calls_models else {},
     }
+
+
+def _users_kind(plan: Plan) -> list[str]:
+    """A digest of its code and templates. They may be mended in mid-run, but not unnoticed."""
+    kind = plan.tasks.kind
+    if kinds.module_of(plan.tasks.kind_name) is None:
+        return []
+    templates = read_folder(kind.template_folder) if kind.template_folder else {}
+    code = Path(inspect.getfile(type(kind))).read_bytes()
+    return [hashlib.sha256(code + repr(templates).encode()).hexdigest()[:16]]

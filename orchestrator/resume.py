@@ -91,7 +91,7 @@ def _differences(
 
 
 def setting_differences(old: Settings, new: Settings, free_stage: str | None = None) -> list[str]:
-    """`free_stage` names a stage whose model has never answered, and so may be corrected."""
+    """`free_stage` names a stage whose model has never answered, or "prompts": it may be mended."""
     found = ["a judge is named for only one of them"] * (old.names_a_judge != new.names_a_judge)
     for name in Settings.model_fields:
         was, now = getattr(old, name), getattr(new, name)
@@ -103,7 +103,7 @@ def setting_differences(old: Settings, new: Settings, free_stage: str | None = N
                 found.append(_changed("--ids", was, now))
         elif name == "prompts":
             differing = [each for each in sorted(was | now) if was.get(each) != now.get(each)]
-            found += [f"--prompts: {each} differs" for each in differing]
+            found += [f"--prompts: {each} differs" for each in differing if free_stage != name]
         elif name in _CHANGES_NO_ANSWER or name == "stages":
             continue
         elif name in ModelSettings.model_fields:

@@ -158,8 +158,8 @@ def describe(summary: dict[str, Any]) -> str:
     lines += [f"{name.upper()}: {mean:.1%}" for name, mean in summary["metrics"].items()]
     if len(summary["groups"]) > 1 or "yes_no" in summary["groups"]:
         lines += [
-            f"{_GROUP_TITLES.get(name, name)}: {it['solved']:,} of {it['episodes']:,} solved, "
-            f"{it['first_try']:,} on the first try"
+            f"{_GROUP_TITLES.get(name, name)}: {it['episodes']:,} graded, "
+            f"{it['solved']:,} solved, {it['first_try']:,} on the first try"
             for name, it in summary["groups"].items()
         ]
     if summary["false_positives"]:

@@ -35,6 +35,10 @@ class EpisodeError(Exception):
         self.service = service
 
 
+class PromptTooLongError(EpisodeError):
+    """A stage that has built up a long conversation may take this as the end of its trial."""
+
+
 class StopRunError(Exception):
     """No episode can go on until the user acts. `misconfigured` if the set-up is at fault."""
 

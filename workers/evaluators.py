@@ -32,7 +32,7 @@ def evaluate(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
     """The judge needs a model, so it gets a run of this stage to itself."""
     attempt = episode.trials[-1].attempt
     if awaits_judge(episode):
-        return episode.with_last_trial(evaluation=_judge(kind.statement(task), attempt, tools))
+        return episode.with_last_trial(evaluation=_judge(kind, task, attempt, tools))
     if attempt.defect:
         advice = kind.explain_defect(attempt)
         ground = Evaluation(passed=False, score=0.0, feedback=advice, reason=attempt.defect)
@@ -60,10 +60,9 @@ def _guard_rails(answer: str, settings: Settings) -> Evaluation | None:
     return None
 
 
-def _judge(statement: str, attempt: Attempt, tools: Tools) -> Evaluation:
-    messages = tools.prompt(
-        JUDGE, statement=statement, attempt=attempt, rubric=tools.settings.rubric
-    )
+def _judge(kind: Kind, task: Any, attempt: Attempt, tools: Tools) -> Evaluation:
+    case = {"statement": kind.statement(task), "evidence": kind.evidence(attempt)}
+    messages = tools.prompt(JUDGE, attempt=attempt, rubric=tools.settings.rubric, **case)
     # Counted in new calls, so that a resume asks again instead of replaying the same failure.
     while tools.new_calls < _JUDGES_TRIES:
         text = replies.final_text(tools.ask("judge", messages).text)

@@ -33,13 +33,18 @@ class Memory:
     last: Trial | None = None
     reflections: tuple[str, ...] = ()
     scores: tuple[float, ...] = ()
+    """The last trial's, after the one before it if that can be compared."""
 
 
 def recall(episode: Episode, settings: Settings) -> Memory:
     if not episode.trials or settings.strategy == "retry":
         return Memory()
     reflections = [trial.reflection for trial in episode.trials if trial.reflection]
-    scores = tuple(trial.evaluation.score for trial in episode.trials if trial.evaluation)
+    # A judge's score and the ground truth's are on different scales.
+    alike = (
+        each for each in episode.trials[-2:] if bool(each.ground) == bool(episode.trials[-1].ground)
+    )
+    scores = tuple(trial.evaluation.score for trial in alike if trial.evaluation)
     return Memory(episode.trials[-1], tuple(reflections[-settings.window :]), scores)
 
 

@@ -14,7 +14,8 @@ _END_OF_TEXT = re.compile(
     r"<\|(?:im_end|endoftext|end_of_text|eot_id|eom_id|end|return|EOT)\|>|<end_of_turn>|<eos>|</s>"
     r"|<\uff5cend\u2581of\u2581sentence\uff5c>"
 )
-_ANSWER = re.compile(r"\banswer[*_]{0,2} ?:[*_]{0,2}\s*(.+)", re.IGNORECASE)
+_ANSWER = re.compile(r"\banswer[*_]{0,2} ?:[*_]{0,2}", re.IGNORECASE)
+_LATEX = re.compile(r"\\(?:boxed|text|textbf|mathrm)\{([^{}]*)\}|\\[\[\]()]|\$\$|```\w*|\\(?=[$%])")
 _CLOSED_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?<=\w)'(?=\w)""")
 _CODE_TAG = re.compile(r"^(?:<code>|\[PYTHON\])\n?|\n?(?:</code>|\[/PYTHON\])[ \t]*$", re.M)
 _CODE_ON_THE_FENCE = re.compile(r"^(```\w*) +(?=(?:def|class|import|from) [^`\n]*$)", re.M)
@@ -108,5 +109,10 @@ def storable(text: str) -> str:
 
 
 def stated_answer(text: str) -> str:
-    """What follows the last `Answer:`; empty if there is none."""
-    return str(["", *_ANSWER.findall(text)][-1]).strip(" *`")
+    """The line that follows the last `Answer:`, without its markup; empty if there is none."""
+    for stated in reversed(_ANSWER.split(text)[1:]):
+        while (plainer := _LATEX.sub(r"\1", stated)) != stated:
+            stated = plainer
+        if lines := [bare for line in stated.split("\n") if (bare := line.strip(" \t*`"))]:
+            return lines[0]
+    return ""

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from mulligan.workers.records import Move
 from mulligan.workers.settings import Settings
 
-_ACTION = re.compile(r"(?:^|(?<=[\s*]))Action(?: \d+)?[*_]{0,2} ?:[*_]{0,2}\s*(.+)", re.IGNORECASE)
+_LABELLED = r"(?:Action(?: \d+)?[*_]{0,2} ?:[*_]{0,2}\s*)+(.+)"
+_ACTION_LINE = re.compile(rf"^[ \t*_#>-]*{_LABELLED}", re.IGNORECASE | re.MULTILINE)
+_ACTION_IN_A_LINE = re.compile(rf"(?<=[\s*]){_LABELLED}", re.IGNORECASE)
 _THOUGHT = re.compile(r"^\W*Thought(?: \d+)?[*_]{0,2} ?:[*_]{0,2}\s*", re.IGNORECASE)
 _FIRST_MOVES_KEPT = 2
+OUT_OF_ROOM = "max_steps", "The trial was stopped, as it had grown too long for the model."
 
 
 def first_action(text: str) -> tuple[Move, str]:
     """The move, and the reply up to it: a model may go on to invent what it would observe."""
-    found = _ACTION.search(text)
+    found = _ACTION_LINE.search(text) or _ACTION_IN_A_LINE.search(text)
     thought = _THOUGHT.sub("", text[: found.start()] if found else text).strip(" \n*")
     if found is None:
         return Move(thought=thought), text

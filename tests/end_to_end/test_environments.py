@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from support.kills import run_with_a_kill
+from support.model_server import Failure
 from support.project import MULLIGAN, wait_until
 
 CORRIDOR = """
@@ -143,3 +144,13 @@ def test_what_a_game_lacks_is_named_before_anything_is_spent(project, world):
 
     causes = ["tw-make", "alone.json", "No module named 'nowhere'", "argument 'width'"]
     assert [cause in fault for cause, fault in zip(causes, faults, strict=True)] == [True] * 4
+
+
+def test_a_trajectory_that_outgrows_the_model_ends_only_its_trial(project, serve, world):
+    too_long = Failure(400, "This model's maximum context length is 4096 tokens")
+    server = serve(lambda request: too_long if request.turn == 2 else "Action: walk")
+    project.write_tasks(corridor("walk", length=4))
+
+    project.run(server, "--max-trials", 2)
+
+    assert [each["score"] for each in project.results()["walk"]["trials"]] == [0.5, 0.5]

@@ -16,8 +16,9 @@ def repairs_the_median(request):
     return fenced(RIGHT_MEDIAN if "I will average" in request.text else ODD_ONLY)
 
 
-@pytest.mark.parametrize("sandbox", ["docker", "bubblewrap"])
-def test_a_task_fails_reflects_and_passes_on_trial_two(project, serve, sandbox):
+@pytest.mark.parametrize(("sandbox", "client"), [("docker", "litellm"), ("bubblewrap", "auto")])
+def test_a_task_fails_reflects_and_passes_on_trial_two(project, serve, sandbox, client):
+    project.environment["MULLIGAN_CLIENT"] = client
     server = serve(repairs_the_median)
     project.write_tasks(MEDIAN | {"topic": "statistics"})
 

@@ -93,3 +93,14 @@ def test_tests_guard_rails_and_a_judge_combine_on_code(project, serve):
     assert [each["correct"] for each in result["trials"]] == [False, True, True, True]
     assert (result["handed_in"], result["steered_by"]) == (4, "given_tests+judge")
     assert [each.body["model"] for each in server.of("judge")] == ["wise", "wise"]
+
+
+def test_a_template_that_stopped_the_run_may_be_mended(project, serve):
+    server = serve(lambda request: right_answer(request) if request.is_repair else "Answer: 0")
+    project.write_tasks(question(1))
+    (project.folder / "mine").mkdir()
+    for text, code in (("{{ nothing }}", 1), ("Why? {{ statement }}", 0)):
+        (project.folder / "mine/reflect.j2").write_text(text)
+        project.run(server, "--prompts", "mine", expect=code)
+
+    assert (project.results()["q1"]["status"], len(server.requests)) == ("solved", 3)

@@ -83,6 +83,7 @@ def test_a_rubric_can_fail_an_answer_whose_citations_hold(project, serve, topic)
     result = project.results()["r"]
     assert (result["reason"], result["graded_by"]) == ("judge", "citations+judge")
     assert "It names the sun." in server.of("judge")[0].text
+    assert "moon-0: The moon pulls" in server.of("judge")[0].text
 
 
 def test_a_web_search_that_is_down_is_retried_and_never_repeated(project, serve, topic):

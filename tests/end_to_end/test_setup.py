@@ -106,20 +106,23 @@ def test_help_imports_nothing_heavy(project):
     assert not any(name in imports for name in ("litellm", "celery", "pydantic", "redis", "docker"))
 
 
-def test_a_run_contacts_no_host_but_the_model(project, serve, tmp_path):
+@pytest.mark.parametrize("client", ["auto", "litellm"])
+def test_a_run_contacts_no_host_but_the_model(project, serve, tmp_path, client):
     server = serve(right_adder)
     project.write_tasks(adder(1))
     (tmp_path / "sitecustomize.py").write_text(
         "import sys\n"
         "def note(event, args):\n"
+        "    if event == 'import' and args[0] == 'litellm': open('imported-litellm', 'w')\n"
         "    address = args[1] if event == 'socket.connect' else args\n"
         "    if event in ('socket.getaddrinfo', 'socket.connect') and type(address) is tuple:\n"
         f"        print(*address[:2], file=open({str(tmp_path / 'hosts')!r}, 'a'), flush=True)\n"
         "sys.addaudithook(note)\n"
     )
 
-    project.run(server, "--sandbox", "bubblewrap", PYTHONPATH=str(tmp_path))
+    project.run(server, "--sandbox", "bubblewrap", "--client", client, PYTHONPATH=str(tmp_path))
 
+    assert (project.folder / "imported-litellm").exists() == (client == "litellm")
     assert set((tmp_path / "hosts").read_text().splitlines()) == {f"127.0.0.1 {server.server_port}"}
 
 

@@ -124,6 +124,16 @@ def test_failing_while_others_are_answered_is_that_episodes_error(redis_server, 
     assert ledger.status().stop is None
 
 
+def test_setbacks_that_a_long_stage_gets_past_do_not_add_up(redis_server):
+    ledger = new_ledger(redis_server)
+    for n in range(10):
+        claim = wait_until(lambda: ledger.claim(ACT), 5)
+        ask(ledger, claim, str(n), [])
+        ledger.retry(claim.token, RetryError("search", "down"), patience=0.01)
+
+    assert (ledger.ended(), ledger.status().stop) == ([], None)
+
+
 def test_a_service_that_refuses_every_request_stops_the_run(redis_server):
     ledger = new_ledger(redis_server, episodes=50)
     while claim := ledger.claim(ACT):

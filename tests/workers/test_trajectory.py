@@ -4,8 +4,16 @@ from hypothesis import strategies as st
 
 from mulligan.workers import trajectory
 from mulligan.workers.evaluators import read_verdict
+from mulligan.workers.kinds.qa.react import parse_action
 from mulligan.workers.kinds.research import draft
 from mulligan.workers.records import Move
+from mulligan.workers.replies import stated_answer
+
+
+def drafted(answer, references):
+    critique = {"missing": "", "superfluous": "", "search_queries": []}
+    return draft.Draft(answer=answer, references=references, **critique)
+
 
 TEXTS = st.builds(str.__mul__, st.sampled_from(["", "word "]), st.integers(0, 600))
 
@@ -15,6 +23,8 @@ TEXTS = st.builds(str.__mul__, st.sampled_from(["", "word "]), st.integers(0, 60
     [
         "Action: go north",
         "Thought: the transaction: failed.\n**Action:** `go north`",
+        "I will take this action: walking.\nAction: go north",
+        "My next action:\nAction: go north",
         "Action 2:\ngo north\nObservation: a hall\nAction 3: go south",
     ],
 )
@@ -49,7 +59,42 @@ def test_a_verdict_that_the_judge_only_quotes_does_not_count():
 def test_citations_hold_exactly_when_each_leads_to_a_search_result(cited, references):
     answer = f"In `x[9]`, it is so [{', '.join(map(str, cited))}]."
 
-    faults, score = draft.faults(answer, references, ["a", "b"])
+    faults, score = draft.faults(drafted(answer, references), ["a", "b"])
 
     sound = cited <= set(range(1, len(references) + 1)) and "c" not in references
     assert (not faults, score == 1, 0 <= score <= 1) == (sound, sound, True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "references", "holds"),
+    [
+        ("So [1] and [3].", ["[3] 1. Intro.md", "[1] [Tides](https://sea.test/tides/)"], True),
+        ("So [1].\n\nReferences:\n[1] Tides - https://sea.test/tides", [], True),
+        ("So [1].\n\nReferences:\n[1] https://made-up.test", ["1. Intro.md"], False),
+        ("So.\n\n[1] https://sea.test/tides", ["https://sea.test/tides"], False),
+        ("So [1].", ["https://sea.test/tides-and-more"], False),
+    ],
+)
+def test_references_are_read_as_models_write_them(answer, references, holds):
+    found = ["1. Intro.md", "https://sea.test/tides"]
+
+    assert (draft.faults(drafted(answer, references), found)[0] == []) == holds
+
+
+@pytest.mark.parametrize(
+    "reply", ["**Final Answer:**\n\nAnswer: 18", "Final Answer:\n\\[\n\\boxed{\\text{18}}\n\\]"]
+)
+def test_an_answer_is_found_behind_its_markup(reply):
+    assert stated_answer(reply) == "18"
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "Finish[Vik (town)] (as it says)",
+        'finish(answer="Vik (town)")',
+        'Finish({"why": "It says so.", "answer": "Vik (town)"})',
+    ],
+)
+def test_an_actions_argument_is_found(action):
+    assert parse_action(action) == ("finish", "Vik (town)")

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mulligan.workers.clients import names
-from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
+from mulligan.workers.errors import EpisodeError, PromptTooLongError, RetryError, StopRunError
 from mulligan.workers.journal import Request
 from mulligan.workers.records import Reply
 from mulligan.workers.settings import ModelSettings
 
-_REFUSES_TOOLS = re.compile(r": .*\b(tools?\b|tool.(choice|call|use)|function.call)", re.IGNORECASE)
+_UNSUPPORTED = re.compile(r"support|enable|requires|unknown|unrecogni|permitted", re.IGNORECASE)
+_ABOUT_TOOLS = re.compile(r": .*\b(tools?\b|tool.(choice|call|use)|function.call)", re.IGNORECASE)
 _without_tools: set[tuple[str | None, str | None]] = set()
 
 
@@ -34,8 +35,8 @@ def complete(request: Request) -> Reply:
         try:
             return call(request)
         except (EpisodeError, RetryError, StopRunError) as error:
-            mid_conversation = any(each["role"] == "tool" for each in request.messages)
-            if mid_conversation or not _REFUSES_TOOLS.search(str(error)):
+            if isinstance(error, PromptTooLongError) or not _ABOUT_TOOLS.search(str(error)):
                 raise
-            _without_tools.add(server)
+            if _UNSUPPORTED.search(str(error)):  # and not just one call that it could not parse
+                _without_tools.add(server)
     return call(replace(request, functions=()))  # the prompt also gives the text protocol

@@ -27,7 +27,8 @@ def complete(request: Request) -> Reply:
         client = idle.pop()
     except IndexError:
         # Servers commonly drop an idle connection after 5 s: never race them to it.
-        client = httpx.Client(verify=_tls(), limits=httpx.Limits(keepalive_expiry=2))
+        trust = _tls(str(request.model.api_base).lower().startswith("https:"))
+        client = httpx.Client(verify=trust, limits=httpx.Limits(keepalive_expiry=2))
     try:
         response, content = _post(client, request)
     except httpx.TimeoutException:
@@ -88,5 +89,6 @@ def _complaint(body: object) -> str | None:
 
 
 @cache
-def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+def _tls(needed: bool) -> ssl.SSLContext:
+    """Loading the trusted certificates is slow, so plain HTTP gets a context that trusts none."""
+    return httpx.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
-from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
+from mulligan.workers.errors import EpisodeError, PromptTooLongError, RetryError, StopRunError
 from mulligan.workers.journal import Request
 from mulligan.workers.telemetry import without_secrets
 
@@ -36,13 +36,13 @@ _BAD_MODEL = _any_of(
     "(invalid|unknown|not a valid) model",
     "provider not provided",
 )
-_THIS_PROMPT = _any_of(
+_TOO_LONG = _any_of(
     "context.?(length|window|size)",
     "too (long|large|many tokens)",
     "max(imum)?.(model.len|prompt.len|new.tokens)",
     "token count exceeds",
-    "content.?(policy|filter)",
 )
+_FILTERED = _any_of("content.?(policy|filter)")
 
 
 def classify(
@@ -70,8 +70,10 @@ def classify(
         return RetryError(
             role, f"{name}: {said}", throttled=status == 429, after=_retry_after(headers)
         )
-    about_the_prompt = status == 413 or _THIS_PROMPT.search(message)
-    return EpisodeError(f"{name} refused the request: {said}", "" if about_the_prompt else role)
+    cause = f"{name} refused the request: {said}"
+    if status == 413 or _TOO_LONG.search(message):
+        return PromptTooLongError(cause)
+    return EpisodeError(cause, "" if _FILTERED.search(message) else role)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

@@ -217,7 +217,7 @@ class Ledger:
         entry = (claim.episode.key, _call_field(call), call.model_dump_json(), call.role)
         cost = "" if usage.cost is None else f"{usage.cost:.12f}"
         counts = (usage.input_tokens, usage.output_tokens, cost, claim.token, usage.calls)
-        self._call("journal", *entry, *counts)
+        self._call("journal", *entry, *counts, int(bool(call.digest)))
 
     def commit(self, token: str, episode: Episode, to: Destination, pool: str) -> list[Route]:
         route = str(to.route or "ended")

@@ -1,7 +1,7 @@
-"""A worker's process for one pool: `python -m mulligan.workers.fleet.serve POOL`.
+"""A worker's process for one pool.
 
 It reads its orders from the first line of stdin, and leaves when stdin closes, so it cannot
-outlive the process that started it. POOL is only there for `ps` to show.
+outlive the process that started it.
 """
 
 import os
@@ -54,7 +54,7 @@ def serve(orders: Orders) -> None:
     os._exit(1)
 
 
-if __name__ == "__main__":
+def main() -> None:
     telemetry.log_to_stderr()
     if line := sys.stdin.readline():
         serve(Orders.model_validate_json(line))

@@ -41,6 +41,7 @@ class Step:
         self._route = route
         self._leaving = leaving
         self._has_called = False
+        self._key: str | None = None
         step = step_name(claim.episode, route.stage)
         self.templates, self.corpus = terms.templates, run.corpus
         self.journal = Journal(
@@ -109,7 +110,7 @@ class Step:
         return episode
 
     def fetch_key(self) -> Record:
-        key = self._ledger.answer_key(self._claim.episode)
+        self._key = key = self._key or self._ledger.answer_key(self._claim.episode)
         if key is None:
             raise _NotNowError
         fetched: Record = self._kind.key_type.model_validate_json(key)

@@ -99,6 +99,10 @@ class Kind(ABC):
         """The task in words, for a reflector or a judge."""
         return str(task.prompt)
 
+    def evidence(self, attempt: Attempt) -> str:
+        """What else a judge needs to see."""
+        return ""
+
     def signals(self, task: Any, key: Any, settings: Settings) -> Signals:
         """Raises TaskError."""
         return Signals("evaluator", "evaluator", judge_grades=True)

@@ -1,11 +1,16 @@
 -- Keep a reply, and count it. It needs no lease: one that arrives late was paid for all the same.
--- ARGV: episode, field, call, service, input tokens, output tokens, cost or '', token, calls (0 for a tool).
+-- ARGV: episode, field, call, service, input tokens, output tokens, cost or '', token, calls (0 for a tool),
+-- whether the reply is of use (1 or 0).
 even_if_full()
 local hash = episode_hash(ARGV[1])
 if redis.call('EXISTS', hash) == 1 then
   if redis.call('HSETNX', hash, ARGV[2], ARGV[3]) == 0 then return end
 elseif not redis.call('SET', prefix .. 'late:' .. ARGV[2], 1, 'NX', 'EX', 3600) then
   return
+end
+-- A long stage that has got further is past its earlier setbacks.
+if ARGV[10] == '1' and redis.call('HDEL', hash, 'tries', 'strikes', 'failed_at') > 0 then
+  redis.call('SREM', prefix .. 'struggling', ARGV[1])
 end
 set('answered:' .. ARGV[4], now)
 if ARGV[9] == '0' then return end

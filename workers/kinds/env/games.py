@@ -76,6 +76,13 @@ class TextWorld(Environment):
 
 
 class AlfWorld(TextWorld):
+    def close(self) -> None:
+        from fast_downward.interface import close_lib
+
+        super().close()
+        with _ONE_AT_A_TIME:  # each game loads a copy of the planner, of 34 MB
+            close_lib(self._game.unwrapped.downward_lib)
+
     def _wrappers(self) -> list[Any]:
         from alfworld.agents.environment.alfred_tw_env import AlfredDemangler
 

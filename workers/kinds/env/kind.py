@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mulligan.workers import replies, trajectory
-from mulligan.workers.errors import EpisodeError, RetryError
+from mulligan.workers.errors import EpisodeError, PromptTooLongError, RetryError
 from mulligan.workers.kinds.base import Kind, Signals
 from mulligan.workers.kinds.env.interface import Environment, Observation
 from mulligan.workers.kinds.env.task import FIELDS, Game, read
@@ -31,6 +31,9 @@ class EnvironmentKind(Kind):
 
     def statement(self, task: Game) -> str:
         return task.goal or "Win the game."
+
+    def evidence(self, attempt: Attempt) -> str:
+        return f"The game, which was won, began:\n{attempt.facts['opening']}"
 
     def imports(self, task: Game) -> list[str]:
         return [task.module]
@@ -75,7 +78,13 @@ def _play(environment: Environment, task: Game, memory: Memory, tools: Tools) ->
     moves: list[Move] = []
     ending = None
     while not (seen.won or ending):
-        reply = tools.ask("actor", messages)
+        try:
+            reply = tools.ask("actor", messages)
+        except PromptTooLongError:
+            if not moves:
+                raise
+            ending = trajectory.OUT_OF_ROOM
+            break
         text = replies.final_text(reply.text).strip()
         move, said = trajectory.first_action(text)
         cut_off = reply.truncated and said == text

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from mulligan.workers import replies, trajectory
+from mulligan.workers.errors import PromptTooLongError
 from mulligan.workers.records import Attempt, Message, Move, ToolCall
 from mulligan.workers.search.library import Library
 from mulligan.workers.tools import Tools
@@ -32,6 +33,7 @@ _FUNCTIONS = [
 ]
 _CALL = re.compile(r"(search|lookup|finish) ?[\[(](.*)[\])]", re.IGNORECASE)
 _BARE_CALL = re.compile(rf"^\W*{_CALL.pattern}\W*$", re.IGNORECASE | re.MULTILINE)
+_KEYWORD = re.compile(r"^\s*(?:query|word|answer) ?= ?")
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z]\.)(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])")
 _OPENING_SENTENCES, _LONGEST_OPENING = 5, 1500
 _FORMAT = (
@@ -77,7 +79,12 @@ def answer(messages: list[Message], reader: Reader, tools: Tools) -> Attempt:
     functions = _FUNCTIONS if tools.settings.tools == "auto" else []
     moves: list[Move] = []
     while True:
-        reply = tools.ask("actor", messages, functions)
+        try:
+            reply = tools.ask("actor", messages, functions)
+        except PromptTooLongError:
+            if not moves:
+                raise
+            return _unfinished(moves, *trajectory.OUT_OF_ROOM)
         text = replies.final_text(reply.text).strip()
         if reply.tool_calls:
             planned = list(_called_moves(text, reply.tool_calls))
@@ -88,8 +95,7 @@ def answer(messages: list[Message], reader: Reader, tools: Tools) -> Attempt:
             planned = [(move, {"role": "user"})]
             messages.append({"role": "assistant", "content": said or "(nothing)"})
         for move, envelope in planned:
-            call = _CALL.match(move.action)
-            name, argument = (call[1].lower(), _unquoted(call[2])) if call else ("", "")
+            name, argument = parse_action(move.action)
             if name == "finish" and argument:
                 return Attempt(answer=argument, moves=(*moves, move))
             act = {"search": reader.search, "lookup": reader.lookup}.get(name)
@@ -97,8 +103,34 @@ def answer(messages: list[Message], reader: Reader, tools: Tools) -> Attempt:
             moves.append(move.model_copy(update={"observation": observation}))
             messages.append(envelope | {"content": f"Observation: {observation}"})
             if ending := trajectory.cut_short(moves, tools.settings):
-                reason, why = ending
-                return Attempt(answer="", defect=reason, moves=tuple(moves), facts={"why": why})
+                return _unfinished(moves, *ending)
+
+
+def parse_action(action: str) -> tuple[str, str]:
+    """Its name in lower case, and its argument; both are empty if it is none of ours."""
+    call = _CALL.match(action)
+    if call is None:
+        return "", ""
+    opening, depth, argument = action[call.start(2) - 1], 1, call[2]
+    for at, character in enumerate(call[2]):
+        depth += (character == opening) - (character == {"[": "]", "(": ")"}[opening])
+        if not depth:
+            argument = argument[:at]
+            break
+    if argument.lstrip().startswith("{"):
+        argument = _named_argument(call[1], argument) or argument
+    return call[1].lower(), _unquoted(_KEYWORD.sub("", argument))
+
+
+def _named_argument(action: str, arguments: str) -> str:
+    fields = next(replies.json_objects(arguments), {})
+    only = next(iter(fields.values())) if len(fields) == 1 else None
+    value = fields.get(_ACTIONS.get(action.title(), ("",))[0], only)
+    return "" if value is None else replies.storable(" ".join(str(value).split()))
+
+
+def _unfinished(moves: list[Move], reason: str, why: str) -> Attempt:
+    return Attempt(answer="", defect=reason, moves=tuple(moves), facts={"why": why})
 
 
 def _written_move(text: str, truncated: bool) -> tuple[Move, str]:
@@ -113,12 +145,7 @@ def _written_move(text: str, truncated: bool) -> tuple[Move, str]:
 
 def _called_moves(text: str, calls: Sequence[ToolCall]) -> Iterator[tuple[Move, Message]]:
     for number, call in enumerate(calls):
-        try:
-            value = json.loads(call.arguments)
-        except ValueError:
-            value = ""
-        argument = next(iter(value.values()), "") if isinstance(value, dict) else value
-        action = replies.storable(" ".join(f"{call.name}[{argument}]".split()))
+        action = f"{call.name}[{_named_argument(call.name, call.arguments)}]"
         yield (
             Move(thought="" if number else text, action=action),
             {"role": "tool", "tool_call_id": call.id},

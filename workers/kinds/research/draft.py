@@ -10,7 +10,13 @@ from mulligan.workers import replies
 
 MOST_QUERIES = 3
 _NOTHING = re.compile(r"\W*(?:none|nothing|n/?a|no)?\W*", re.IGNORECASE)
-_LABEL = re.compile(r"^\s*(?:- )?(?:\[\d+\]:?|\d+[.)] )?\s*(?:source:\s*)?", re.IGNORECASE)
+_ENTRY = re.compile(r"\s*(?:- )?(?:\[(\d{1,4})\]:?\s*)?(?:source:\s*)?(.*)", re.IGNORECASE | re.S)
+_BIBLIOGRAPHY = re.compile(
+    r"\n[#* ]*(?:(?:references|sources)[:* ]*\n\s*)?"
+    r"((?:(?:- )?\[\d{1,4}\]:? +\S.*(?:\n+ *|\Z))+)\Z",
+    re.IGNORECASE,
+)
+_URL = re.compile(r"https?://[^\s<>\"]*[^\s<>\".,;)\]]")
 _CITATION = re.compile(r"\[\^?(\d{1,4}(?: *[-\u2013,;] *\d{1,4})*)\]")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.S)
 
@@ -38,9 +44,31 @@ class Draft(BaseModel):
         return not (self.missing or self.superfluous)
 
     @property
+    def body(self) -> str:
+        return _BIBLIOGRAPHY.sub("", self.answer).strip()
+
+    @property
+    def numbered(self) -> list[tuple[int, str]]:
+        """The references, and whatever a list at the end of the answer adds to them."""
+        listed = _entries(self.references)
+        tail = _BIBLIOGRAPHY.search(self.answer)
+        written = _entries(tail[1].splitlines()) if tail else []
+        return listed + [
+            (number, text)
+            for number, text in written
+            if number not in dict(listed)
+            or any(url not in str(listed) for url in _URL.findall(text))
+        ]
+
+    @property
     def with_references(self) -> str:
-        lines = (f"[{number}] {each}" for number, each in enumerate(self.references, 1))
-        return "\n".join([self.answer, "", *lines]).strip()
+        lines = (f"[{number}] {text}" for number, text in self.numbered)
+        return "\n".join([self.body, "", *lines]).strip()
+
+
+def _entries(lines: list[str]) -> list[tuple[int, str]]:
+    found = filter(None, (_ENTRY.match(each) for each in lines if each.strip()))
+    return [(int(each[1] or place), each[2].strip()) for place, each in enumerate(found, 1)]
 
 
 def read(text: str, has_searched: bool) -> Draft:
@@ -59,23 +87,35 @@ def read(text: str, has_searched: bool) -> Draft:
     if not has_searched and not (draft.search_queries or draft.satisfied):
         raise ValueError(f"`search_queries` must hold 1 to {MOST_QUERIES} queries")
     draft.search_queries = draft.search_queries[:MOST_QUERIES]
-    draft.references = [_LABEL.sub("", each) for each in draft.references]
     return draft
 
 
-def faults(answer: str, references: list[str], found: Collection[str]) -> tuple[list[str], float]:
+def faults(draft: Draft, found: Collection[str]) -> tuple[list[str], float]:
     """What is wrong with the citations, and the share of numbers and references that hold."""
-    cited = set(_cited_numbers(answer))
+    cited, numbered = set(_cited_numbers(draft.body)), draft.numbered
     if not cited:
         return ["The answer cites nothing: put a number such as [1] after each claim."], 0.0
-    known = set(map(_plain, found))
-    wrong = [f"[{n}] has no reference." for n in sorted(cited) if not 1 <= n <= len(references)]
+    dangling = sorted(cited - dict(numbered).keys())
+    wrong = [f"[{number}] has no reference." for number in dangling]
     wrong += [
-        f"Reference [{number}], {each}, was not returned by any search."
-        for number, each in enumerate(references, 1)
-        if _plain(each) not in known
+        f"Reference [{number}], {text}, was not returned by any search."
+        for number, text in numbered
+        if source_named(text, found) is None
     ]
-    return wrong, 1 - len(wrong) / len(cited | set(range(1, len(references) + 1)))
+    return wrong, 1 - len(wrong) / (len(dangling) + len(numbered))
+
+
+def source_named(reference: str, found: Collection[str]) -> str | None:
+    """A reference may put a title beside its source, but no other address."""
+    sources = {_plain(each): each for each in found}
+    if _plain(reference) in sources:
+        return sources[_plain(reference)]
+    if urls := {_plain(each) for each in _URL.findall(reference)}:
+        return sources[min(urls)] if urls <= sources.keys() else None
+    for name in sources:  # file names only: a short id could be any word of a title
+        if "." in name and re.search(rf"(?<![\w/.-]){re.escape(name)}(?![\w/-]|\.\w)", reference):
+            return sources[name]
+    return sources.get(re.sub(r"^\d+[.)] ", "", reference))
 
 
 def _cited_numbers(answer: str) -> Iterator[int]:

@@ -1,6 +1,6 @@
 """The stages of a research question. One trial is a first answer and all its revisions."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from mulligan.workers import replies
@@ -9,12 +9,14 @@ from mulligan.workers.kinds.research import draft as drafts
 from mulligan.workers.kinds.research.draft import Draft
 from mulligan.workers.loop import Memory
 from mulligan.workers.records import Attempt, Evaluation, Message, Move, Record
+from mulligan.workers.search.library import Passage
 from mulligan.workers.settings import Settings
 from mulligan.workers.tools import Tools
 
 _RESULTS_FOR_A_QUERY = 5
 _RETRIES = 3
 _FAULTS_SHOWN = 10
+_PASSAGES_FOR_A_JUDGE = 15
 
 
 class Topic(Record):
@@ -45,33 +47,41 @@ class ResearchKind(Kind):
         library = tools.library()
         assert library
         moves: list[Move] = []
-        found: dict[str, None] = {}
+        found: dict[Passage, None] = {}
+        revised: Draft | None = None
         try:
             draft = _ask(tools.prompt("research_act", task=task, memory=memory), False, tools)
             # The first answer can cite nothing, so it is revised however content its author is.
             while not moves or (len(moves) < tools.settings.rounds and not draft.satisfied):
                 queries = draft.search_queries or ([] if moves else [task.question])
                 results = (library.search(each, _RESULTS_FOR_A_QUERY) for each in queries)
-                passages = list(dict.fromkeys(each for hits in results for each in hits))
-                sources = dict.fromkeys(each.source for each in passages)
-                found |= sources
-                moves.append(_as_move(draft, queries, list(sources)))
+                new = dict.fromkeys(each for hits in results for each in hits)
+                found |= new
+                moves.append(_as_move(draft, queries, list(dict.fromkeys(it.source for it in new))))
+                passages = list(new) or _cited(draft, found) or list(found)
                 values = {"task": task, "draft": draft, "passages": passages, "memory": memory}
-                draft = _ask(tools.prompt("research_revise", **values), True, tools)
+                revised = draft = _ask(tools.prompt("research_revise", **values), True, tools)
         except _UnusableError as error:
-            why = f"The reply could not be used: {error}."
-            return Attempt(
-                answer="", defect="invalid_reply", moves=tuple(moves), facts={"why": why}
-            )
+            if revised is None:
+                why = {"why": f"The reply could not be used: {error}."}
+                return Attempt(answer="", defect="invalid_reply", moves=tuple(moves), facts=why)
         return Attempt(
             answer=draft.with_references,
             moves=(*moves, Move(thought=draft.with_references)),
-            facts={"text": draft.answer, "references": draft.references, "found": list(found)},
+            facts={
+                "draft": draft.model_dump(),
+                "references": [text for _, text in draft.numbered],
+                "found": list(dict.fromkeys(each.source for each in found)),
+                "cited": [f"{each.source}: {each.text}" for each in _cited(draft, found)],
+            },
         )
 
+    def evidence(self, attempt: Attempt) -> str:
+        passages = attempt.facts["cited"][:_PASSAGES_FOR_A_JUDGE]
+        return "\n\n".join(["What the cited sources say:", *passages])
+
     def evaluate(self, task: Topic, attempt: Attempt, tools: Tools) -> Evaluation:
-        facts = attempt.facts
-        faults, score = drafts.faults(facts["text"], facts["references"], facts["found"])
+        faults, score = drafts.faults(Draft(**attempt.facts["draft"]), attempt.facts["found"])
         if not faults:
             return Evaluation(passed=True, score=1.0)
         feedback = "\n".join(faults[:_FAULTS_SHOWN])
@@ -98,3 +108,9 @@ def _as_move(draft: Draft, queries: list[str], sources: list[str]) -> Move:
         action=" ".join(f"Search[{each}]" for each in queries),
         observation=f"Found: {', '.join(sources) or 'nothing'}",
     )
+
+
+def _cited(draft: Draft, found: Collection[Passage]) -> list[Passage]:
+    sources = [each.source for each in found]
+    named = {drafts.source_named(text, sources) for _, text in draft.numbered}
+    return [each for each in found if each.source in named]
