@@ -45,6 +45,7 @@ class Run:
     folder: Path
     summary: dict[str, Any]
     results: list[Result]
+    """In the order of the tasks."""
 
     def __repr__(self) -> str:
         return f"<Run {self.folder}: {self.summary['solved']} of {self.summary['total']} solved>"
@@ -59,8 +60,10 @@ def run(tasks: Tasks, *, model: str, out: str | PathLike[str] | None = None, **o
     with tempfile.TemporaryDirectory() as scratch:
         command = _Command(tasks, options | {"model": model, "out": out}, Path(scratch))
         results = list(command.results())
-    summary = files.RunFolder(command.out).read_json(files.SUMMARY)
-    return Run(command.out, summary or {}, results)
+    folder = files.RunFolder(command.out)
+    places = {task_id: place for place, task_id in enumerate(folder.digests("task"))}
+    results.sort(key=lambda result: (places[result.id], result.sample))
+    return Run(command.out, folder.read_json(files.SUMMARY) or {}, results)
 
 
 def stream(

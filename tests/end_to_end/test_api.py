@@ -43,6 +43,15 @@ def test_results_arrive_while_the_run_goes_on_and_closing_stops_it(project, serv
     released.set()
 
 
+def test_a_whole_runs_results_are_in_the_order_of_the_tasks(serve):
+    tasks = map(question, range(6))
+    options = {"api_base": serve(right_answer).url, "shuffle": 1, "concurrency": 1}
+
+    run = mulligan.run(tasks, model="m", **options)
+
+    assert [each.id for each in run.results] == [f"q{n}" for n in range(6)]
+
+
 def test_bad_input_and_a_spent_budget_are_exceptions(serve):
     options = {"model": "m", "api_base": serve(right_answer).url, "concurrency": 1}
     with pytest.raises(mulligan.InputError, match=r"^tasks:2: the field `question`"):
