@@ -86,5 +86,5 @@ class Index:
 
     def _find(self, query: tantivy.Query, most: int) -> list[tuple[int, Passage]]:
         hits = self._searcher.search(query, most, count=False).hits
-        stored = (json.loads(self._searcher.doc(address)["stored"][0]) for _, address in hits)
+        stored = (json.loads(bytes(self._searcher.doc(at)["stored"][0])) for _, at in hits)
         return [(number, Passage(*fields)) for number, *fields in stored]
