@@ -83,7 +83,10 @@ class DockerBackend:
             runtime=self._options.runtime,
             mem_limit=memory,
             memswap_limit=memory,
-            pids_limit=limits.processes + 8,
+            # gVisor's own threads count against this too.
+            pids_limit=8 * limits.processes + 256
+            if self._options.runtime
+            else limits.processes + 8,
             shm_size=limits.disk,
             tmpfs={"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={limits.disk}"},
             log_config=docker.types.LogConfig(type="none"),

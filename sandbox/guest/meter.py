@@ -43,7 +43,7 @@ class Meter:
                 cpu += sum(map(int, stat[11:15])) / _TICKS_A_SECOND
                 if pid == self._tester:
                     tester_cpu = sum(map(int, stat[11:13])) / _TICKS_A_SECOND
-                tasks += int(stat[17])
+                tasks += int(stat[17]) or 1  # gVisor counts no threads
                 resident += int(stat[21]) * _PAGE_BYTES
                 runnable = runnable or stat[0] == "R" or (stat[17] != "1" and _has_runnable(pid))
         now = time.monotonic()
