@@ -69,7 +69,7 @@ def test_a_server_that_refuses_tools_gets_the_text_protocol(project, serve):
     def script(request):
         if "tools" in request.body:
             return Failure(400, '"auto" tool choice requires --enable-auto-tool-choice')
-        return f"Action: {ROUTE[request.turn]}"
+        return f"{ROUTE[request.turn]} shows something invented."
 
     server = serve(script)
     project.write_tasks(RIVER | {"answer": "Gaula"})
@@ -77,6 +77,7 @@ def test_a_server_that_refuses_tools_gets_the_text_protocol(project, serve):
     project.run(server)
 
     assert (project.results()["r"]["status"], len(server.requests)) == ("solved", 5)
+    assert "invented" not in server.requests[-1].text
 
 
 def test_a_corpus_is_indexed_once_and_reaches_a_worker_without_it(fleet, project, serve):

@@ -32,7 +32,7 @@ _FUNCTIONS = [
     for name, (argument, description) in _ACTIONS.items()
 ]
 _CALL = re.compile(r"(search|lookup|finish) ?[\[(](.*)[\])]", re.IGNORECASE)
-_BARE_CALL = re.compile(rf"^\W*{_CALL.pattern}\W*$", re.IGNORECASE | re.MULTILINE)
+_BARE_CALL = re.compile(rf"^\W*({_CALL.pattern})", re.IGNORECASE | re.MULTILINE)
 _KEYWORD = re.compile(r"^\s*(?:query|word|answer) ?= ?")
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z]\.)(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])")
 _OPENING_SENTENCES, _LONGEST_OPENING = 5, 1500
@@ -136,8 +136,13 @@ def _unfinished(moves: list[Move], reason: str, why: str) -> Attempt:
 def _written_move(text: str, truncated: bool) -> tuple[Move, str]:
     move, said = trajectory.first_action(text)
     if not move.action and (bare := _BARE_CALL.search(text)):
-        action = f"{bare[1]}[{bare[2]}]"
-        return Move(thought=text[: bare.start()].strip(), action=action), text[: bare.end()]
+        move = Move(thought=text[: bare.start()].strip(), action=bare[1])
+    name, argument = parse_action(move.action)
+    if name:  # without what follows it, which is often an invented observation
+        action = f"{name.title()}[{argument}]"
+        return Move(
+            thought=move.thought, action=action
+        ), f"{move.thought}\nAction: {action}".strip()
     if not move.action and not truncated and (stated := replies.stated_answer(text)):
         return move.model_copy(update={"action": f"Finish[{stated}]"}), text
     return move, said
