@@ -97,7 +97,7 @@ def _ask(messages: list[Message], has_searched: bool, tools: Tools) -> Draft:
         except ValueError as error:
             problem = "it was cut off by the token limit" if reply.truncated else str(error)
         messages = [*messages, {"role": "assistant", "content": text or "(nothing)"}]
-        messages += tools.prompt("research_again", problem=problem)
+        messages += tools.prompt("research_again", problem=problem, has_searched=has_searched)
     raise _UnusableError(problem)
 
 
