@@ -62,15 +62,19 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"mulligan {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    top = parser.add_subparsers(metavar="COMMAND", required=True)
 
-    def add(function: str, usage: str, summary: str, takes: str, groups: str = "") -> None:
-        name = function.rpartition(":")[2]
-        command = commands.add_parser(
+    def add(
+        function: str, usage: str, summary: str, takes: str, groups: str = "", under: Any = top
+    ) -> None:
+        """`function` is named after its command, perhaps with more words after an underscore."""
+        name = function.rpartition(":")[2].partition("_")[0]
+        words = ["mulligan", "" if under is top else "memory", name, usage, "[options]"]
+        command = under.add_parser(
             name,
             help=summary,
             description=summary,
-            usage=" ".join(filter(None, ["mulligan", name, usage, "[options]"])),
+            usage=" ".join(filter(None, words)),
             allow_abbrev=False,
         )
         command.set_defaults(command=function, takes=takes.split())
@@ -82,7 +86,10 @@ def _parser() -> argparse.ArgumentParser:
             for option in options.GROUPS[title]:
                 group.add_argument(option.flag, metavar=option.metavar, help=option.help)
 
-    solving = "model server waits kind loop acting evaluators pace limits sandbox tasks logs"
+    solving = (
+        "model server waits kind strategy loop acting evaluators memory namespace retrieval cap "
+        "pace limits sandbox tasks logs"
+    )
     add(
         "run:run",
         "TASKS --model MODEL --out DIR",
@@ -105,6 +112,19 @@ def _parser() -> argparse.ArgumentParser:
         "kind evaluators sandbox tasks",
     )
     add("show:show", "DIR ID", "show one task's trials", "folder id prompts")
+    add(
+        "compare:compare",
+        "DIR_A [DIR_B]",
+        "compare two runs task by task, or the arms of an ablation",
+        "first second json",
+    )
+    add(
+        "ablate:ablate",
+        "TASKS --model MODEL --out DIR",
+        "run several strategies from the same first attempts",
+        "task_file config arms",
+        f"folder fleet {solving}".replace(" strategy", "").replace(" cap", ""),
+    )
     add(
         "merge:merge",
         "DIR... --out DIR",
@@ -151,6 +171,31 @@ def _parser() -> argparse.ArgumentParser:
         "fleet server waits pace limits",
     )
     add("control:delete", "RUN --redis URL", "remove a run from Redis", "run config force", "fleet")
+
+    summary = "list, search, export, import, forget or compact shared lessons"
+    memory = top.add_parser("memory", help=summary, description=summary)
+    actions = memory.add_subparsers(metavar="ACTION", required=True)
+    for function, usage, summary, takes, groups in (
+        ("list_all", "", "every lesson, the most useful first", "config json", ""),
+        (
+            "search",
+            "QUERY",
+            "lessons that are like a text",
+            "query config json",
+            "retrieval server",
+        ),
+        ("export", "[FILE]", "write the lessons as JSONL", "export_file config", ""),
+        (
+            "import_file",
+            "FILE",
+            "add an export, or lines with a `text`",
+            "lesson_file config",
+            "cap",
+        ),
+        ("forget", "ID...", "remove lessons for good", "lesson_ids config all", ""),
+        ("compact", "--model MODEL", "merge related lessons", "config undo", "model server waits"),
+    ):
+        add(f"memory:{function}", usage, summary, takes, f"namespace fleet {groups}", actions)
     return parser
 
 
@@ -167,10 +212,25 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "folder": ("folder", {"metavar": "DIR", "type": Path, "help": "a run folder"}),
     "folders": ("folders", {"metavar": "DIR", "type": Path, "nargs": "+", "help": "the shards"}),
     "templates": ("templates", {"metavar": "DIR", "type": Path, "help": "where to put them"}),
+    "first": ("first", {"metavar": "DIR_A", "type": Path, "help": "a run, or an ablation"}),
+    "second": ("second", {"metavar": "DIR_B", "type": Path, "nargs": "?", "help": "another run"}),
+    "arms": (
+        "--arms",
+        {"metavar": "A,B", "help": "of single, retry, last-attempt, reflexion (default) and paper"},
+    ),
+    "query": ("query", {"metavar": "QUERY", "help": "some words, or a task"}),
+    "export_file": (
+        "export_file",
+        {"metavar": "FILE", "type": Path, "nargs": "?", "help": "default: standard output"},
+    ),
+    "lesson_file": ("lesson_file", {"metavar": "FILE", "type": Path, "help": "lessons"}),
+    "lesson_ids": ("lesson_ids", {"metavar": "ID", "nargs": "*", "help": "as `list` shows it"}),
+    "all": ("--all", _switch("every lesson of the namespace")),
+    "undo": ("--undo", _switch("restore what the latest compaction merged")),
     "id": ("id", {"metavar": "ID", "help": "a task's id"}),
     "run": ("run", {"metavar": "RUN", "help": "the id that `submit` printed"}),
     "any_run": ("any_run", {"metavar": "RUN", "nargs": "?", "help": "only this run"}),
-    "json": ("--json", _switch("print one JSON object")),
+    "json": ("--json", _switch("print JSON")),
     "prompts": ("--prompts", _switch("also every prompt and reply")),
     "force": ("--force", _switch("even with results that no folder holds")),
     "references": (

@@ -12,6 +12,7 @@ from mulligan.orchestrator.drive import Ending
 from mulligan.orchestrator.errors import BAD_INPUT, FAILED, OK, OVER_BUDGET
 from mulligan.orchestrator.summary import describe
 from mulligan.orchestrator.terminal import count, inert, some_of
+from mulligan.workers.settings import Settings
 
 log = structlog.get_logger()
 
@@ -57,6 +58,7 @@ def _summarise(collector: Collector, ending: Ending | None) -> dict[str, Any]:
         summary["notes"].append(f"Graded on more than one interpreter: {'; '.join(used)}.")
     if len(record["kind_versions"]) > 1:
         summary["notes"].append("The kind's code or templates changed during the run.")
+    _add_memory(summary, collector.settings)
     summary["stopped"] = None
     if ending and (stop := ending.stop):
         unproven = stop.why == "misconfigured" and stop.service not in ending.status.answered
@@ -66,6 +68,22 @@ def _summarise(collector: Collector, ending: Ending | None) -> dict[str, Any]:
             "never_answered": stop.service if unproven else None,
         }
     return summary
+
+
+def _add_memory(summary: dict[str, Any], settings: Settings) -> None:
+    summary["memory"] = facts = {"mode": settings.memory, **summary["memory"]}
+    if settings.memory == "task":
+        return
+    facts["namespace"] = settings.namespace
+    shown = f"{count(facts['episodes_shown_lessons'], 'episode')} saw lessons"
+    summary["notes"].append(
+        f"This run used the shared memory {settings.namespace}, so its tasks are not independent: "
+        f"{shown}, and {facts['lessons_learned']:,} taught one."
+        if settings.memory == "shared"
+        else f"This run read a frozen copy of the shared memory {settings.namespace}: {shown}."
+    )
+    if settings.own_lessons == "allow":
+        summary["notes"].append("A task could be shown lessons that it had taught itself.")
 
 
 def _installation(sandbox: dict[str, str]) -> str:

@@ -23,6 +23,7 @@ _STAGE_SHORTHANDS: dict[str, Place] = {
     "reflector_model": ("stages", "reflector", "model"),
     "tests_model": ("stages", "tests", "model"),
     "judge_model": ("stages", "judge", "model"),
+    "embedding_model": ("stages", "embedding", "model"),
 }
 
 
@@ -112,7 +113,7 @@ def _read_rubric(value: str) -> str:
 
 def _applies(place: Place, flags: Mapping[str, Any]) -> bool:
     if place[0] == "stages":
-        return "model" in flags or (place[1] == "judge" and "judge_model" in flags)
+        return "model" in flags or f"{place[1]}_model" in flags
     return place[0] in flags
 
 

@@ -76,7 +76,10 @@ class Console:
             self._bar = None
 
     def keep_log(self, path: Path) -> None:
-        self._file = path.open("a", buffering=1)
+        with self._lock:
+            earlier, self._file = self._file, path.open("a", buffering=1)
+        if earlier:
+            earlier.close()
 
     def say(self, message: str, **facts: object) -> None:
         """Something that the user should see unless they asked for errors only."""

@@ -17,7 +17,7 @@ from mulligan.orchestrator.signals import noting_signals
 from mulligan.orchestrator.terminal import count
 from mulligan.workers.fleet.connection import is_passing
 from mulligan.workers.fleet.entries import Status, Stop
-from mulligan.workers.fleet.ledger import Ledger, RunGoneError
+from mulligan.workers.fleet.ledger import BATCH, Ledger, RunGoneError
 from mulligan.workers.routes import ROUTES
 
 log = structlog.get_logger()
@@ -126,7 +126,7 @@ class Driver:
         )
         if feeder and feeding:
             feeder.feed(ledger)
-        behind = self._collector.collect(ledger) >= 500
+        behind = self._collector.collect(ledger) >= BATCH
         if self._collector.tally.pending and not (behind or feeding):
             # Large batches are cheaper, until the end is near.
             time.sleep(_POLL_SECONDS if status.waiting else self._fleet.poll_seconds)
@@ -137,9 +137,8 @@ class Driver:
         if now - self._roll_called < _SECONDS_BETWEEN_ROLL_CALLS:
             return None
         self._roll_called = now
-        found = gaps(self._ledger.run, list(self._ledger.queues()), fleet.roster.processes())
-        if fleet.private:  # ours may still be starting
-            found = [each for each in found if "refuses" in each]
+        waiting, processes = list(self._ledger.queues()), fleet.roster.processes()
+        found = gaps(self._ledger.run, waiting, processes, starting=fleet.private)
         if found and found[0] != self._gap and not fleet.private:
             log.warning(found[0])
         self._gap = found[0] if found else None
@@ -217,7 +216,7 @@ class Driver:
             done=tally.total - tally.pending,
             total=tally.total,
             solved=tally.statuses["solved"],
-            tokens=status.usage.input_tokens + status.usage.output_tokens,
+            tokens=status.usage.tokens,
             cost=status.usage.cost,
             seconds_left=seconds / ended * status.pending if ended > 0 else None,
             trouble=self._away or self._gap or (status.trouble and f"retrying: {status.trouble}"),

@@ -1,6 +1,7 @@
 """What `run` and `grade` share: check the set-up, and see the plan through."""
 
 import contextlib
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -16,6 +17,7 @@ from mulligan.orchestrator.embedded import find_redis
 from mulligan.orchestrator.feeder import Feeder
 from mulligan.orchestrator.fleets import Fleet, PrivateFleet, salvage
 from mulligan.orchestrator.folder import LockedFolder, RunFolder
+from mulligan.orchestrator.memory import access
 from mulligan.orchestrator.plan import Plan
 from mulligan.orchestrator.sandboxes import open_sandbox
 from mulligan.orchestrator.terminal import count
@@ -34,8 +36,12 @@ def execute(plan: Plan, output: Output, console: Console) -> int:
     budget.charged(plan.settings, Usage())
     with contextlib.ExitStack() as stack:
         shared = stack.enter_context(Fleet(output.redis)) if output.redis else None
-        sandbox = _check_shared(shared) if shared else _check_this_machine(plan, console)
+        if shared:
+            shared.check_before_a_run()
+        sandbox = None if shared else _check_this_machine(plan, console)
         folder = stack.enter_context(LockedFolder(out))
+        store = shared.client if shared else output.home_folder
+        plan.frozen = access.get_ready(plan.settings, store, folder, console.say)
         facts = resume.begin_or_resume(folder, plan, sandbox, shared is not None)
         salvage(folder)
         if shared:
@@ -49,15 +55,8 @@ def execute(plan: Plan, output: Output, console: Console) -> int:
             if sandbox:
                 plan.settings = plan.settings.model_copy(update={"sandbox": sandbox["backend"]})
                 stack.callback(_sweep, sandbox, facts["run"])
-            ending = _drive(plan, shared, collector, console)
+            ending = _drive(plan, shared, output.home_folder, collector, console)
         return conclude(collector, ending, console)
-
-
-def _check_shared(fleet: Fleet) -> dict[str, str] | None:
-    fleet.check_workers()
-    for risk in fleet.risks():
-        log.warning(risk)
-    return None
 
 
 def _check_this_machine(plan: Plan, console: Console) -> dict[str, str] | None:
@@ -70,10 +69,9 @@ def _check_this_machine(plan: Plan, console: Console) -> dict[str, str] | None:
 
 def _find_its_place(facts: dict[str, Any], fleet: Fleet) -> None:
     """Go on with the run that this Redis holds, unless the folder has moved on without it."""
-    ledger = Ledger(fleet.client, facts["run"])
-    if ledger.format() is not None and fleet.ledger(facts["run"]).collector()[0] == facts["mark"]:
-        return
-    if ledger.format() is not None:
+    if Ledger(fleet.client, facts["run"]).format() is not None:
+        if fleet.ledger(facts["run"]).collector()[0] == facts["mark"]:
+            return
         facts["run"] = record.new_id()
     if facts["left_on"]:
         log.warning(
@@ -83,7 +81,9 @@ def _find_its_place(facts: dict[str, Any], fleet: Fleet) -> None:
     facts["mark"] = record.new_id()
 
 
-def _drive(plan: Plan, shared: Fleet | None, collector: Collector, console: Console) -> Ending:
+def _drive(
+    plan: Plan, shared: Fleet | None, home: Path, collector: Collector, console: Console
+) -> Ending:
     folder, facts = collector.folder, collector.record
     feeder = Feeder(plan, collector.ended, collector.unfinished)
     facts["left_on"] = shared.address if shared else None
@@ -91,7 +91,7 @@ def _drive(plan: Plan, shared: Fleet | None, collector: Collector, console: Cons
     folder.write_run_record(facts)
     if shared:
         return Driver(shared, collector, feeder, console).drive()
-    with PrivateFleet(folder, plan, console.relay) as fleet:
+    with PrivateFleet(folder, plan, home, console.relay) as fleet:
         ending = Driver(fleet, collector, feeder, console).drive()
     if ending.saved:
         folder.remove(files.LEDGER)

@@ -42,6 +42,8 @@ class Feeder:
         if self.plan.corpus and self.plan.corpus.index:
             with self.plan.corpus.index.open("rb") as archive:
                 ledger.store_corpus(archive)
+        if self.plan.frozen:
+            self.plan.frozen.copy_to(ledger.frozen_lessons())
 
     def feed(self, ledger: Ledger) -> None:
         """Submit one batch."""
@@ -62,10 +64,9 @@ class Feeder:
             starts = []
             for sample in range(plan.size.samples_of(entry.id)):
                 if (key := episode_key(entry.id, sample)) not in self._ended:
-                    past = self._unfinished.get(key)
-                    episode = past.episode if past else plan.episode(entry, sample)
-                    to = destination(episode, plan.tasks.kind, plan.settings)
-                    starts.append(Start(episode, to, past.calls if past else ()))
+                    past = self._unfinished.get(key) or plan.start(entry, sample)
+                    to = destination(past.episode, plan.tasks.kind, plan.settings)
+                    starts.append(Start(past.episode, to, past.calls))
             if starts:
                 task, answer_key = entry.task.model_dump_json(), entry.key.model_dump_json()
                 yield Submission(task, answer_key, entry.extra, starts)
@@ -75,9 +76,7 @@ def open_ledger(ledger: Ledger, settings: Settings, spent: Usage) -> None:
     """Start the run, or resume it and give the errors that are still there another try."""
     spent = max(spent, ledger.status().usage, key=lambda usage: usage.calls)
     charged = budget.charged(settings, spent)
-    kind, errors, seen = kinds.load(settings.kind), [], 0
-    while batch := ledger.ended(skip=seen):
-        seen += len(batch)
-        errors += [each.episode for each in batch if each.error is not None]
+    kind = kinds.load(settings.kind)
+    errors = [it.episode for batch in ledger.all_ended() for it in batch if it.error is not None]
     ledger.open(settings, spent, charged)
     ledger.revive((each, destination(each, kind, settings)) for each in errors)

@@ -1,10 +1,13 @@
 """Where a run's stages are served: by a fleet that is already there, or by one of its own."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
 from typing import Self
 
 import redis
+import structlog
 
 from mulligan import __version__
 from mulligan.orchestrator import folder as files
@@ -14,13 +17,14 @@ from mulligan.orchestrator.embedded import PrivateRedis, find_redis
 from mulligan.orchestrator.errors import InputError, UserError
 from mulligan.orchestrator.folder import LockedFolder
 from mulligan.orchestrator.plan import Plan
-from mulligan.orchestrator.results import Transcript
 from mulligan.workers.fleet import connection
 from mulligan.workers.fleet.ledger import Ledger, RunGoneError
 from mulligan.workers.fleet.policy import Policy
 from mulligan.workers.fleet.roster import FORMAT, Roster
 from mulligan.workers.records import Pool
 from mulligan.workers.telemetry import without_secrets
+
+log = structlog.get_logger()
 
 
 class Fleet:
@@ -76,7 +80,9 @@ class Fleet:
         ledger.delete()
         self.roster.remove_run(ledger.run)
 
-    def check_workers(self) -> None:
+    def check_before_a_run(self) -> None:
+        for risk in self.risks():
+            log.warning(risk)
         processes = self.roster.processes()
         if processes and all(each.format != FORMAT for each in processes):
             raise InputError(
@@ -113,7 +119,9 @@ class PrivateFleet(Fleet):
     backlog = 500
     poll_seconds = 0.05
 
-    def __init__(self, folder: LockedFolder, plan: Plan, on_log: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: LockedFolder, plan: Plan, home: Path, on_log: Callable[[str], None]
+    ) -> None:
         pools: list[Pool] = ["model"] if plan.calls_models else []
         if plan.languages:
             pools.append("sandbox")
@@ -122,7 +130,8 @@ class PrivateFleet(Fleet):
             self._server = stack.enter_context(server)
             super().__init__(server.url)
             slots = divide_slots(pools, min(plan.settings.concurrency, plan.size.episodes))
-            self._crew = Crew(server.url, slots, Policy(private=True), on_log, [server.lifeline])
+            policy = Policy(private=True, home=home.absolute())
+            self._crew = Crew(server.url, slots, policy, on_log, [server.lifeline])
             stack.pop_all()
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
@@ -145,14 +154,7 @@ def salvage(folder: LockedFolder) -> None:
     folder.mend()
     with PrivateRedis(find_redis(), folder.path / files.LEDGER) as server:
         for run in Roster(server.client).runs():
-            for batch in _everything(Ledger(server.client, run)):
-                folder.append([], batch)
+            ledger = Ledger(server.client, run)
+            for batch in chain(ledger.unfinished(), ledger.all_ended()):
+                folder.append([], transcripts_of(batch))
     folder.remove(files.LEDGER)
-
-
-def _everything(ledger: Ledger) -> Iterator[list[Transcript]]:
-    yield from map(transcripts_of, ledger.unfinished())
-    seen = 0
-    while batch := ledger.ended(skip=seen):
-        seen += len(batch)
-        yield transcripts_of(batch)

@@ -18,7 +18,7 @@ from mulligan.workers.records import Record
 
 RUN, SUMMARY, TASK_DIGESTS = "run.json", "summary.json", "digests.jsonl"
 RESULTS, TRANSCRIPTS, LOG = "results.jsonl", "transcripts.jsonl", "log.jsonl"
-LEDGER = "ledger"
+LEDGER, LESSONS = "ledger", "lessons.jsonl"
 _LOCK, _DRAFT = ".lock", ".draft"
 _TOOL = "mulligan"
 
@@ -54,6 +54,11 @@ class RunFolder:
                 f"{self.path / RUN} has format {record.get('format')}, and this version of "
                 f"Mulligan reads format {FORMAT}: upgrade it"
             )
+        return record
+
+    def existing_record(self) -> dict[str, Any]:
+        if (record := self.run_record()) is None:
+            raise InputError(f"{self.path} holds no run")
         return record
 
     def read_json(self, name: str) -> dict[str, Any] | None:
@@ -122,6 +127,9 @@ class LockedFolder(RunFolder):
 
     def write_json(self, name: str, value: dict[str, Any]) -> None:
         self._replace(name, [json.dumps(value, indent=2).encode() + b"\n"])
+
+    def write_lessons(self, lines: Iterable[str]) -> None:
+        self._replace(LESSONS, (f"{each}\n".encode() for each in lines))
 
     def write_digests(self, tasks: Iterable[tuple[str, str]], samples: dict[str, str]) -> None:
         lines = (_Digests(id=each, task=own, samples=samples.get(each)) for each, own in tasks)

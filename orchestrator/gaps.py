@@ -8,15 +8,20 @@ from mulligan.workers.routes import Route
 NO_WORKER = "no worker is connected: start one with `mulligan worker --redis URL`"
 
 
-def gaps(run: str, waiting: Iterable[Route], processes: list[Process]) -> list[str]:
-    """One sentence for each pool that has work, and no worker to do it."""
+def gaps(
+    run: str, waiting: Iterable[Route], processes: list[Process], starting: bool = False
+) -> list[str]:
+    """One sentence for each pool that has work, and no worker to do it.
+
+    While workers are `starting`, only a refusal counts.
+    """
     if not processes:
-        return [NO_WORKER]
+        return [] if starting else [NO_WORKER]
     found = []
     for pool in sorted({route.pool for route in waiting}):
         own = [each for each in processes if each.pool == pool]
         refusals = [_refusal(each, run) for each in own]
-        if all(refusals):
+        if all(refusals) and (own or not starting):
             stages = " or ".join(route.stage for route in waiting if route.pool == pool)
             why = (
                 f"{own[0].worker} refuses, since {refusals[0]}"

@@ -43,9 +43,13 @@ WAITS = [
     Option("wait_for_model", "S", "how long a server may be down before we stop (default: 60)"),
 ]
 KIND = [Option("kind", "KIND", "code, qa, env, research or MODULE:NAME (default: detected)")]
-LOOP = [
+STRATEGY = [
     Option("strategy", "NAME", "reflexion (default), single, retry or last-attempt"),
+    Option("loop", "NAME", "doubting (default), or paper: it trusts the tests that it writes"),
+]
+LOOP = [
     Option("max_trials", "N", "trials for each task and sample (default: 3)"),
+    Option("temperature_step", "D", "raise the actor's temperature by this on each trial, up to 1"),
     Option("window", "N", "how many of its latest reflections the actor sees (default: 3)"),
     Option("tests", "WHICH", "the visible tests: auto (default), given or generated"),
     Option("samples", "K", "independent episodes for each task (default: 1)"),
@@ -58,8 +62,22 @@ ACTING = [
     Option("rounds", "N", "revisions of a research answer, up to 5 (default: 2)"),
     Option("max_steps", "N", "actions in one trial (default: 30)"),
     Option("max_repeats", "N", "times running that an action may get one result (default: 3)"),
-    Option("home", "DIR", "where indexes are kept (default: ~/.local/share/mulligan)"),
 ]
+MEMORY = [
+    Option("memory", "HOW", "task (default); shared reads and writes lessons; frozen only reads"),
+    Option("lessons", "N", "the most lessons that an episode is shown (default: 3)"),
+    Option("lesson_tokens", "N", "the most tokens that they take together (default: 400)"),
+    Option("own_lessons", "WHEN", "never (default), or allow a task the lessons that it taught"),
+]
+NAMESPACE = [
+    Option("namespace", "NAME", "which shared memory (default: default)"),
+    Option("home", "DIR", "for lessons without --redis, and indexes (~/.local/share/mulligan)"),
+]
+RETRIEVAL = [
+    Option("embedding_model", "MODEL", "find lessons by this model's embeddings, not by words"),
+    Option("min_likeness", "X", "from 0 to 1 (default: 0.25 by words, 0.45 by embeddings)"),
+]
+CAP = [Option("max_lessons", "N", "the namespace's cap from now on (at first: 100,000)")]
 EVALUATORS = [
     Option("judge_model", "MODEL", "have this model judge each attempt that passes otherwise"),
     Option("rubric", "TEXT", "what the judge looks for, or a file that says so"),
@@ -115,7 +133,12 @@ GROUPS = {
     "server": SERVER,
     "waits": WAITS,
     "kind": KIND,
+    "strategy": STRATEGY,
     "loop": LOOP,
+    "memory": MEMORY,
+    "namespace": NAMESPACE,
+    "retrieval": RETRIEVAL,
+    "cap": CAP,
     "acting": ACTING,
     "evaluators": EVALUATORS,
     "pace": PACE,

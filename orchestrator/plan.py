@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 from mulligan.orchestrator.corpus import Corpus
 from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.memory.access import Frozen
+from mulligan.orchestrator.results import Transcript
 from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
 from mulligan.orchestrator.terminal import some_of
 from mulligan.workers.evaluators import is_judged
-from mulligan.workers.kinds.base import Signals, TaskError
-from mulligan.workers.prompts import Templates
+from mulligan.workers.kinds.base import Signals
 from mulligan.workers.records import Episode
 from mulligan.workers.settings import Settings
 
@@ -49,10 +50,12 @@ class Plan:
         self.digests: dict[str, str] = {}
         """Of each task's ready-made answers."""
         self.corpus: Corpus | None = None
-        self.templates = Templates(settings.prompts, tasks.kind.template_folder)
+        self.frozen: Frozen | None = None
         self.unanswered: list[str] | None = None
         self.languages = sorted(tasks.languages)
         """The whole file's, so that a larger --limit or another shard has the same sandbox."""
+        if settings.loop == "paper" and tasks.kind_name != "code":
+            raise InputError(f"the paper's loop is for code tasks, and these are {tasks.kind_name}")
         ungraded = [each.id for each in tasks.chosen() if self.signals(each).graded_by == "nothing"]
         if ungraded:
             raise InputError(
@@ -61,14 +64,15 @@ class Plan:
             )
 
     def signals(self, entry: Entry) -> Signals:
-        try:
-            return self.tasks.kind.signals(entry.task, entry.key, self.settings)
-        except TaskError as error:
-            raise InputError(f"{self.tasks.path}:{entry.line}: {error}") from error
+        return self.tasks.signals(entry, self.settings)
+
+    def start(self, entry: Entry, sample: int) -> Transcript:
+        return Transcript(episode=self.episode(entry, sample), calls=[])
 
     def episode(self, entry: Entry, sample: int) -> Episode:
         signals = self.signals(entry)
         judged = is_judged(signals, self.settings)
+        loop = self.settings.loop
         return Episode(
             task_id=entry.id,
             sample=sample,
@@ -76,5 +80,6 @@ class Plan:
             graded_by=signals.graded_by,
             judged=judged,
             judge_grades=judged and signals.judge_grades,
+            loop=loop if loop == "paper" or signals.doubts_tests else "plain",
             tests=None if signals.writes_tests else (),
         )

@@ -13,7 +13,7 @@ from typing import Any
 from mulligan import __version__
 from mulligan.orchestrator.plan import Plan
 from mulligan.workers import kinds
-from mulligan.workers.prompts import read_folder
+from mulligan.workers.prompts import Templates, read_folder
 
 _LIBRARIES = ("litellm", "celery", "redis", "docker")
 
@@ -48,6 +48,7 @@ def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, An
         },
         "samples": plan.origin,
         "corpus": plan.corpus and plan.corpus.digest,
+        "frozen_memory": plan.frozen and plan.frozen.facts,
         "kind_versions": list(dict.fromkeys([*history["kind_versions"], *_users_kind(plan)])),
         "size": asdict(plan.size),
         "languages": plan.languages,
@@ -58,8 +59,13 @@ def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, An
             "python": platform.python_version(),
             **{name: version(name) for name in _LIBRARIES},
         },
-        "prompts": plan.templates.used_by(tasks.kind.template_prefix) if plan.calls_models else {},
+        "prompts": _templates(plan) if plan.calls_models else {},
     }
+
+
+def _templates(plan: Plan) -> dict[str, str]:
+    kind = plan.tasks.kind
+    return Templates(plan.settings.prompts, kind.template_folder).used_by(kind.template_prefix)
 
 
 def _users_kind(plan: Plan) -> list[str]:

@@ -2,11 +2,23 @@
 
 from typing import Any, Literal
 
+from mulligan.workers import doubt
 from mulligan.workers.fleet.entries import Stored
-from mulligan.workers.loop import best_trial
-from mulligan.workers.records import Call, Episode, Move, Record, Trial, Usage, episode_key
+from mulligan.workers.loop import handed_in
+from mulligan.workers.records import (
+    Call,
+    Episode,
+    Move,
+    Record,
+    ShownLesson,
+    Trial,
+    Usage,
+    episode_key,
+)
 
 FORMAT = 1
+
+Doubt = Literal["suspect", "flaky"]
 
 
 class TrialResult(Record):
@@ -17,6 +29,9 @@ class TrialResult(Record):
     reflection: str | None
     correct: bool | None
     """None if the episode ended in error, and so was never graded."""
+    fresh: bool = True
+    """The actor saw no earlier attempt."""
+    lessons: list[ShownLesson] = []
     moves: list[Move] = []
     references: list[str] | None = None
 
@@ -40,6 +55,9 @@ class Result(Record):
     steered_by: str
     graded_by: str
     generated_tests: list[str] | None
+    examples: list[str] = []
+    doubted_tests: dict[str, Doubt] = {}
+    lesson: str | None = None
     note: str | None
     usage: Usage
     error: str | None
@@ -48,6 +66,20 @@ class Result(Record):
     @property
     def key(self) -> str:
         return episode_key(self.id, self.sample)
+
+    @property
+    def was_steered(self) -> bool:
+        return self.steered_by != "nothing" and (self.generated_tests != [] or bool(self.examples))
+
+    @property
+    def is_false_positive(self) -> bool:
+        """The answer passed what steered, and failed the grade."""
+        return self.status == "failed" and self.trials[(self.handed_in or 0) - 1].passed
+
+    @property
+    def is_false_negative(self) -> bool:
+        solved = self.status == "solved" and self.was_steered
+        return solved and not self.trials[(self.handed_in or 0) - 1].passed
 
     def right_by_trial(self, trial: int) -> bool:
         """Whether the episode would be solved, had it been allowed only this many trials."""
@@ -64,7 +96,7 @@ class Transcript(Record):
 
 def result_of(ended: Stored, kind: str) -> Result:
     episode = ended.episode
-    best_so_far = [best_trial(episode.trials[: end + 1]) + 1 for end in range(len(episode.trials))]
+    best_so_far = [handed_in(episode, end + 1) + 1 for end in range(len(episode.trials))]
     best = None if ended.error is not None else episode.trials[best_so_far[-1] - 1]
     grade = best.grade if best else None
     generated = episode.steered_by == "generated_tests" and episode.tests is not None
@@ -84,11 +116,20 @@ def result_of(ended: Stored, kind: str) -> Result:
         steered_by=_with_judge(episode.steered_by, episode.judged),
         graded_by=_with_judge(episode.graded_by, episode.judge_grades),
         generated_tests=list(episode.tests or ()) if generated else None,
+        examples=list(episode.examples),
+        doubted_tests=_doubted_tests(episode),
+        lesson=episode.lesson or None,
         note="The model wrote no usable test." if generated and not episode.tests else None,
         usage=Usage.total(call.reply.usage for call in ended.calls),
         error=ended.error,
         extra=ended.extra,
     )
+
+
+def _doubted_tests(episode: Episode) -> dict[str, Doubt]:
+    tests, flaky = (*episode.examples, *(episode.tests or ())), doubt.flaky(episode.trials)
+    doubted = sorted(doubt.doubted(episode.trials))
+    return {tests[at]: "flaky" if at in flaky else "suspect" for at in doubted}
 
 
 def _with_judge(signal: str, judged: bool) -> str:
@@ -104,6 +145,8 @@ def _trial_result(trial: Trial) -> TrialResult:
         feedback=verdict.feedback if verdict else "Not checked: the episode ended in error.",
         reflection=trial.reflection,
         correct=trial.grade.correct if trial.grade else None,
+        fresh=trial.fresh,
+        lessons=list(trial.lessons),
         moves=list(trial.attempt.moves),
         references=[*map(str, cited)] if (cited := trial.attempt.facts.get("references")) else None,
     )

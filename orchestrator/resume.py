@@ -6,6 +6,7 @@ from typing import Any
 from mulligan.orchestrator import folder as files
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.folder import LockedFolder
+from mulligan.orchestrator.memory import exports
 from mulligan.orchestrator.options import flag_of
 from mulligan.orchestrator.plan import Plan
 from mulligan.orchestrator.record import record_of
@@ -15,7 +16,7 @@ from mulligan.workers.settings import LIMITS, ModelSettings, Settings
 
 _CHANGES_NO_ANSWER = {
     *("api_base", "client", "price", "concurrency", "request_timeout", "wait_for_model"),
-    *("sandbox_reuse", *LIMITS),
+    *("sandbox_reuse", "max_lessons", *LIMITS),
     "corpus",  # its content is compared, wherever it lies
 }
 _MAY_GROW = {"limit", "samples"}
@@ -46,7 +47,7 @@ def begin_or_resume(
                 "\n  ".join([f"{folder.path} holds a different run:", *differences])
                 + "\nRepeat its command to resume it, or name another folder with --out."
             )
-        folder.remove(files.LEDGER, files.RESULTS, files.TRANSCRIPTS)
+        folder.remove(files.LEDGER, files.RESULTS, files.TRANSCRIPTS, files.LESSONS)
         record = None
     if record and record["left_on"] and not on_a_fleet:
         raise InputError(
@@ -57,6 +58,8 @@ def begin_or_resume(
     if sandbox and sandbox not in (known := [record["sandbox"], *record["other_sandboxes"]]):
         record["sandbox"], *record["other_sandboxes"] = filter(None, [*known, sandbox])
     folder.write_run_record(record)
+    if plan.frozen and plan.frozen.shelf.lessons:
+        folder.write_lessons(exports.lines_of(plan.frozen.shelf))
     folder.write_digests(plan.tasks.digests(), plan.digests)
     folder.remove(files.SUMMARY)  # from here on it would be out of date
     return record
@@ -85,6 +88,8 @@ def _differences(
         found.append(_file_difference("the samples file", folder.digests("samples"), plan.digests))
     if record["corpus"] != (plan.corpus and plan.corpus.digest):
         found.append("the corpus differs")
+    if record["frozen_memory"] != (plan.frozen and plan.frozen.facts) and not found:
+        found.append("the lessons differ from those that the run froze")
     if sandbox and record["sandbox"] and not found:
         found = likeness.differences(record["sandbox"], sandbox)
     return found
@@ -115,7 +120,7 @@ def setting_differences(old: Settings, new: Settings, free_stage: str | None = N
 
 def _model_differences(name: str, old: Settings, new: Settings, free: str | None) -> list[str]:
     found: dict[str, None] = {}
-    for role in new.roles:
+    for role in dict.fromkeys([*new.roles, *old.roles]):
         was, now = getattr(old.model_for(role), name), getattr(new.model_for(role), name)
         if was != now and role != free:
             general = (was, now) == (getattr(old, name), getattr(new, name))

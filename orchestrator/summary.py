@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
-from math import comb
 from typing import Any
 
 from mulligan.orchestrator.plan import Size
 from mulligan.orchestrator.results import FORMAT, Result
+from mulligan.orchestrator.stats import interval, pass_at_k
 from mulligan.orchestrator.terminal import count, dollars
 from mulligan.workers.records import Usage
 
@@ -25,11 +25,6 @@ _STEERED_BY_ITS_GRADER = {
 }
 
 
-def pass_at_k(samples: int, right: int, k: int) -> float:
-    """The chance that k of the samples, drawn without replacement, hold a right one."""
-    return 1 - comb(samples - right, k) / comb(samples, k)
-
-
 class Tally:
     """Takes results one at a time, and keeps none."""
 
@@ -45,7 +40,8 @@ class Tally:
         self._right_by_part: dict[str, Fraction] = {}
         self._metrics: dict[str, float] = defaultdict(float)
         self._groups: dict[str, Counter[str]] = defaultdict(Counter)
-        self._false_positives = 0
+        self._false_positives = self._false_negatives = 0
+        self._memory = Counter(episodes_shown_lessons=0, lessons_learned=0)
         self._without_tests = 0
         self._empty_reflections = 0
         self._reasons = Counter[str]()
@@ -59,7 +55,7 @@ class Tally:
         self.statuses[result.status] += 1
         self.usage = Usage.total([self.usage, result.usage])
         self._signals[result.steered_by, result.graded_by] += 1
-        self._without_tests += result.generated_tests == []
+        self._without_tests += result.generated_tests == [] and not result.examples
         self._empty_reflections += sum(trial.reflection == "" for trial in result.trials)
         samples = self._size.samples_of(result.id)
         verdicts = self._open_tasks.setdefault(result.id, [])
@@ -71,7 +67,10 @@ class Tally:
             return
         if result.status == "failed":
             self._reasons[result.reason or "wrong"] += 1
-            self._false_positives += result.trials[result.handed_in - 1].passed
+        self._false_positives += result.is_false_positive
+        self._false_negatives += result.is_false_negative
+        self._memory["episodes_shown_lessons"] += bool(result.trials[0].lessons)
+        self._memory["lessons_learned"] += bool(result.lesson)
         # Every task weighs the same, however many samples it has.
         weight = Fraction(1, samples * self._size.tasks)
         for trial in range(len(self._right_by_trial)):
@@ -103,6 +102,8 @@ class Tally:
             "metrics": {name: round(mean, 9) for name, mean in self._metrics.items()},
             "groups": {name: dict(counts) for name, counts in sorted(self._groups.items())},
             "false_positives": self._false_positives,
+            "false_negatives": self._false_negatives,
+            "memory": dict(self._memory),
             "reasons": dict(self._reasons.most_common()),
             "steered_by": _one_name(steered for steered, _ in self._signals),
             "graded_by": _one_name(graded for _, graded in self._signals),
@@ -110,10 +111,17 @@ class Tally:
             "usage": usage.model_dump(),
         }
 
-    def _pass_at(self, k: int) -> float:
-        alike = self._closed_tasks + Counter(
+    def solved_interval(self) -> tuple[float, float]:
+        shares = [right / samples for samples, right in self._alike().elements()]
+        return interval(shares + [0.0] * (self._size.tasks - len(shares)), 0, 1)
+
+    def _alike(self) -> Counter[tuple[int, int]]:
+        return self._closed_tasks + Counter(
             (self._size.samples_of(each), sum(own)) for each, own in self._open_tasks.items()
         )
+
+    def _pass_at(self, k: int) -> float:
+        alike = self._alike()
         chances = (
             tasks * pass_at_k(samples, right, k) for (samples, right), tasks in alike.items()
         )
@@ -164,6 +172,8 @@ def describe(summary: dict[str, Any]) -> str:
         ]
     if summary["false_positives"]:
         lines.append(f"Passed what steered but not the grade: {summary['false_positives']:,}")
+    if summary["false_negatives"]:
+        lines.append(f"Failed what steered but passed the grade: {summary['false_negatives']:,}")
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
     if usage.calls:
         lines.append(f"{count(usage.calls, 'call')}, {tokens}, {dollars(usage.cost)}")

@@ -27,6 +27,14 @@ def dollars(cost: float | None) -> str:
     return f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}" if cost >= 0.0001 else "under $0.0001"
 
 
+def table(rows: list[list[str]]) -> str:
+    """The first column is flush left, and the others flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )
+
+
 def print_error(message: str, as_json: bool) -> None:
     if as_json:
         context = dict.fromkeys(("run", "task", "trial", "stage"))

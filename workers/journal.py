@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mulligan.workers.errors import RetryError
+from mulligan.workers.loop import actors_temperature
 from mulligan.workers.records import Call, Episode, Message, Reply, Usage
 from mulligan.workers.settings import ModelSettings, Role, Settings
 
@@ -26,8 +27,12 @@ class Request:
     """Tools that the model may call, if its server knows how."""
 
     @property
+    def texts(self) -> list[str]:
+        return [message["content"] for message in self.messages]
+
+    @property
     def guessed_tokens(self) -> int:
-        return guess_tokens("".join(message["content"] for message in self.messages))
+        return guess_tokens("".join(self.texts))
 
     @property
     def digest(self) -> str:
@@ -110,6 +115,9 @@ class Journal:
 
     def _model(self, role: Role) -> ModelSettings:
         model = self._settings.model_for(role)
+        if role == "actor" and self._episode.trials and self._step.startswith("act."):
+            temperature = actors_temperature(self._episode, self._settings)
+            model = model.model_copy(update={"temperature": temperature})
         if model.seed is None:
             return model
         # One seed for all would make every sample and every retry the same.

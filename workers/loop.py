@@ -1,10 +1,13 @@
 """Reflexion's control flow, as pure functions of an episode's record."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mulligan.workers import doubt
 from mulligan.workers.records import Episode, Evaluation, Stage, Trial
 from mulligan.workers.settings import Settings
+
+_SECOND_OPINIONS_TEMPERATURE = 0.8  # CodeT's
+_HOTTEST = 1.0  # the most that every provider takes
 
 
 def next_stage(episode: Episode, settings: Settings) -> Stage | None:
@@ -19,25 +22,54 @@ def next_stage(episode: Episode, settings: Settings) -> Stage | None:
     if last.evaluation is None:
         return "evaluate"
     out_of_trials = len(episode.trials) >= settings.trial_limit
-    if last.evaluation.passed or out_of_trials or not last.evaluation.checked:
-        return "grade"
-    if settings.strategy == "reflexion" and settings.window and last.reflection is None:
+    if last.evaluation.passed or out_of_trials or _nothing_to_repair(episode):
+        # Before the grade, so that no hidden verdict can reach the memory.
+        return "learn" if settings.memory == "shared" and episode.lesson is None else "grade"
+    reflects = settings.strategy == "reflexion" and settings.window
+    if reflects and last.reflection is None and not starts_afresh(episode, settings):
         return "reflect"
     return "act"
 
 
+def _nothing_to_repair(episode: Episode) -> bool:
+    trials = episode.trials
+    if trials[-1].evaluation and not trials[-1].evaluation.checked:
+        return True
+    return episode.loop == "doubting" and (
+        doubt.is_settled(trials) or doubt.actor_repeats_itself(trials)
+    )
+
+
+def starts_afresh(episode: Episode, settings: Settings) -> bool:
+    """Whether the next attempt is to see nothing of those before it."""
+    if not episode.trials or settings.strategy == "retry":
+        return True
+    return doubt.wants_second_opinion(episode.trials)
+
+
+def actors_temperature(episode: Episode, settings: Settings) -> float | None:
+    """For the next attempt. A second opinion at a low temperature would be the first again."""
+    first = settings.model_for("actor").temperature
+    if first is None or not episode.trials:
+        return first
+    risen = max(first, min(first + settings.temperature_step * len(episode.trials), _HOTTEST))
+    second_opinion = doubt.wants_second_opinion(episode.trials)
+    return round(max(risen, _SECOND_OPINIONS_TEMPERATURE if second_opinion else 0), 6)
+
+
 @dataclass(frozen=True)
 class Memory:
-    """All that a new trial knows of the ones before it."""
+    """All that a new trial knows of the ones before it, and of other tasks."""
 
     last: Trial | None = None
     reflections: tuple[str, ...] = ()
     scores: tuple[float, ...] = ()
     """The last trial's, after the one before it if that can be compared."""
+    lessons: tuple[str, ...] = ()
 
 
 def recall(episode: Episode, settings: Settings) -> Memory:
-    if not episode.trials or settings.strategy == "retry":
+    if starts_afresh(episode, settings):
         return Memory()
     reflections = [trial.reflection for trial in episode.trials if trial.reflection]
     # A judge's score and the ground truth's are on different scales.
@@ -48,13 +80,21 @@ def recall(episode: Episode, settings: Settings) -> Memory:
     return Memory(episode.trials[-1], tuple(reflections[-settings.window :]), scores)
 
 
-def best_trial(trials: Sequence[Trial]) -> int:
-    """The index of the attempt to hand in, by visible verdicts alone. The earlier wins a tie."""
+def handed_in(episode: Episode, after: int | None = None) -> int:
+    """The index of the attempt to hand in after so many trials, by visible verdicts alone.
+
+    The earlier wins a tie.
+    """
+    trials = episode.trials[:after]
+    if episode.loop == "paper":
+        return len(trials) - 1
 
     def merit(trial: Trial) -> tuple[float, ...]:
         verdict = trial.evaluation or Evaluation(passed=False, score=0.0, reason="compile")
         ground = trial.ground or verdict
         sound = trial.attempt.defect is None, verdict.reason != "compile"
+        if episode.loop == "doubting":
+            return *doubt.agreement(trial, trials), *sound, bool(trial.ground) <= verdict.passed
         return verdict.passed, ground.passed, verdict.score, *sound
 
     return trials.index(max(trials, key=merit))

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Stage = Literal["tests", "act", "evaluate", "reflect", "grade"]
+Stage = Literal["tests", "act", "evaluate", "reflect", "learn", "grade"]
 Pool = Literal["model", "sandbox"]
 Message = dict[str, Any]  # role and content, and in a conversation with tools their calls
 
@@ -31,6 +31,17 @@ class Attempt(Record):
     """What else the kind's evaluator needs to know, as plain JSON."""
 
 
+class Check(Record):
+    """How an attempt fared on one test that may itself be wrong."""
+
+    passed: bool
+    gave: str | None = None
+    """A digest of the value that the test refused; None if the attempt gave no value."""
+    example: bool = False
+    """The test is from the task's prompt, and not the model's."""
+    flaky: bool = False
+
+
 class Evaluation(Record):
     """The verdict that steers the loop."""
 
@@ -40,6 +51,7 @@ class Evaluation(Record):
     reason: str | None = None
     checked: bool = True
     """False if there was nothing to check the attempt with, and so nothing to learn."""
+    checks: tuple[Check, ...] = ()
 
 
 class Grade(Record):
@@ -55,8 +67,16 @@ class Grade(Record):
     """Names tasks that are reported apart."""
 
 
+class ShownLesson(Record):
+    id: str
+    text: str
+
+
 class Trial(Record):
     attempt: Attempt
+    fresh: bool = True
+    """The actor saw no earlier attempt."""
+    lessons: tuple[ShownLesson, ...] = ()
     ground: Evaluation | None = None
     """The kind's own verdict, where a guard rail or a judge has a say after it."""
     evaluation: Evaluation | None = None
@@ -72,9 +92,14 @@ class Episode(Record):
     judged: bool = False
     """A judge sees each attempt that passes the other evaluators."""
     judge_grades: bool = False
+    loop: Literal["plain", "doubting", "paper"] = "plain"
+    examples: tuple[str, ...] = ()
+    """Tests that were found in the task's prompt."""
     tests: tuple[str, ...] | None = ()
     """The tests that the model wrote; None while it has yet to."""
     trials: tuple[Trial, ...] = ()
+    lesson: str | None = None
+    """What it gave the shared memory: empty if nothing, and None while it has yet to."""
 
     @property
     def key(self) -> str:
@@ -97,6 +122,10 @@ class Usage(Record):
     output_tokens: int = 0
     cost: float | None = None
     """In dollars; None if the price of any call is unknown."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
 
     @classmethod
     def total(cls, parts: Iterable["Usage"]) -> "Usage":

@@ -4,7 +4,7 @@ from typing import NamedTuple, cast, get_args
 
 from mulligan.workers.evaluators import awaits_judge
 from mulligan.workers.kinds.base import Kind
-from mulligan.workers.loop import best_trial, next_stage
+from mulligan.workers.loop import handed_in, next_stage
 from mulligan.workers.records import Episode, Pool, Stage
 from mulligan.workers.settings import Settings
 
@@ -34,7 +34,7 @@ class Destination(NamedTuple):
 
 def trial_number(episode: Episode, stage: Stage) -> int:
     """The trial, counted from 1, that a stage about to run belongs to."""
-    return len(episode.trials) + (stage in ("tests", "act"))
+    return 1 if stage == "tests" else len(episode.trials) + (stage == "act")
 
 
 def step_name(episode: Episode, stage: Stage) -> str:
@@ -42,13 +42,15 @@ def step_name(episode: Episode, stage: Stage) -> str:
 
 
 def pool_for(stage: Stage, episode: Episode, kind: Kind) -> Pool | None:
-    return "model" if stage == "evaluate" and awaits_judge(episode) else kind.pool(stage, episode)
+    if stage == "learn" or (stage == "evaluate" and awaits_judge(episode)):
+        return "model"
+    return kind.pool(stage, episode)
 
 
 def destination(episode: Episode, kind: Kind, settings: Settings) -> Destination:
     stage = next_stage(episode, settings)
     if stage is None:
-        grade = episode.trials[best_trial(episode.trials)].grade
+        grade = episode.trials[handed_in(episode)].grade
         return Destination(None, "solved" if grade and grade.correct else "failed")
     return Destination(
         Route(pool_for(stage, episode, kind) or "model", stage), step_name(episode, stage)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from mulligan.sandbox.types import MIB, Limits, SandboxOptions
 
-Role = Literal["actor", "reflector", "tests", "judge"]
+Role = Literal["actor", "reflector", "tests", "judge", "embedding"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 
@@ -66,6 +66,12 @@ def _server_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def _namespace(name: str) -> str:
+    if not name.isprintable() or len(name.encode()) > 72:
+        raise ValueError("expected a name of up to 72 bytes, with no control characters")
+    return name
+
+
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
@@ -76,6 +82,7 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(_comma_list)]
 Liftable = BeforeValidator(lambda value: None if value == "none" else value)
 
 LIMITS = ("max_cost", "max_tokens_total", "rpm", "tpm")
+PAPERS_LOOP = {"strategy": "reflexion", "tests": "generated", "window": 1}
 
 
 class Strict(BaseModel):
@@ -107,12 +114,22 @@ class Settings(ModelSettings):
 
     kind: Name = "code"
     strategy: Literal["reflexion", "single", "retry", "last-attempt"] = "reflexion"
+    loop: Literal["doubting", "paper"] = "doubting"
     max_trials: Count = 3
+    temperature_step: Annotated[float, Field(ge=0, le=2)] = 0
     window: Annotated[int, Field(ge=0)] = 3
     tests: Literal["auto", "given", "generated"] = "auto"
     samples: Count = 1
     prompts: dict[str, str] = {}
     """The user's templates, by name."""
+
+    memory: Literal["task", "shared", "frozen"] = "task"
+    namespace: Annotated[Name, AfterValidator(_namespace)] = "default"
+    lessons: Count = 3
+    lesson_tokens: Count = 400
+    min_likeness: Annotated[float, Field(gt=0, le=1)] | None = None
+    own_lessons: Literal["never", "allow"] = "never"
+    max_lessons: Count | None = None
 
     corpus: Name | None = None
     search: Literal["tavily"] | None = None
@@ -150,6 +167,22 @@ class Settings(ModelSettings):
     shuffle: int | None = None
     shard: Annotated[str, AfterValidator(_shard)] | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _as_in_the_paper(cls, values: Any) -> Any:
+        if not (isinstance(values, dict) and values.get("loop") == "paper"):
+            return values
+        for name, value in PAPERS_LOOP.items():
+            if str(values.get(name, value)) != str(value):
+                raise ValueError(f"--loop paper means --{name} {value}, and not {values[name]}")
+        return values | PAPERS_LOOP
+
+    @model_validator(mode="after")
+    def _has_a_temperature_to_raise(self) -> Self:
+        if self.temperature_step and self.model_for("actor").temperature is None:
+            raise ValueError("--temperature-step needs a --temperature to start from")
+        return self
+
     @model_validator(mode="after")
     def _sandbox_flags_agree(self) -> Self:
         if self.sandbox == "docker" and self.sandbox_python:
@@ -174,7 +207,12 @@ class Settings(ModelSettings):
     def roles(self) -> list[Role]:
         """Those that may be called."""
         judged = self.names_a_judge or self.steer == "judge"
-        return [role for role in ROLES if role != "judge" or judged]
+        optional = {"judge": judged, "embedding": self.memory != "task" and self.embedding_model}
+        return [role for role in ROLES if optional.get(role, True)]
+
+    @property
+    def embedding_model(self) -> str | None:
+        return self.stages["embedding"].model if "embedding" in self.stages else None
 
     @property
     def trial_limit(self) -> int:
@@ -183,7 +221,9 @@ class Settings(ModelSettings):
     def model_for(self, role: Role) -> ModelSettings:
         general = {name: getattr(self, name) for name in ModelSettings.model_fields}
         own = self.stages[role].model_dump(exclude_none=True) if role in self.stages else {}
-        if own.get("model", self.model) != self.model:
+        if role == "embedding":
+            general = {"api_base": self.api_base}
+        elif own.get("model", self.model) != self.model:
             general["price"] = None  # the general price is another model's
         return ModelSettings.model_construct(**(general | own))
 

@@ -1,11 +1,13 @@
 """The stages. Each takes an episode's record and returns it one step further on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from mulligan.workers import evaluators, replies
 from mulligan.workers.kinds.base import Kind
-from mulligan.workers.loop import recall
+from mulligan.workers.loop import recall, starts_afresh
+from mulligan.workers.memory import learning
 from mulligan.workers.records import Episode, Grade, Stage, Trial
 from mulligan.workers.tools import Tools
 
@@ -13,12 +15,16 @@ MAY_SEE_KEY = ("evaluate", "grade")
 
 
 def write_tests(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
-    return episode.model_copy(update={"tests": kind.write_tests(task, tools)})
+    examples = kind.examples(task) if episode.loop == "doubting" else ()
+    return episode.model_copy(update={"examples": examples, "tests": kind.write_tests(task, tools)})
 
 
 def act(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
-    attempt = kind.act(task, recall(episode, tools.settings), tools)
-    return episode.with_trials(*episode.trials, Trial(attempt=attempt))
+    trials, settings = episode.trials, tools.settings
+    lessons = trials[0].lessons if trials else learning.lessons_for(kind, task, tools)
+    memory = replace(recall(episode, settings), lessons=tuple(each.text for each in lessons))
+    attempt, fresh = kind.act(task, memory, tools), starts_afresh(episode, settings)
+    return episode.with_trials(*trials, Trial(attempt=attempt, fresh=fresh, lessons=lessons))
 
 
 def reflect(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
@@ -32,7 +38,7 @@ def grade(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
     grades: dict[str, Grade] = {}
     graded = []
     for trial in episode.trials:
-        identity = trial.model_dump_json(exclude={"reflection"})
+        identity = trial.model_dump_json(exclude={"reflection", "fresh"})
         if identity not in grades:
             grades[identity] = kind.grade(task, trial, tools)
         graded.append(trial.model_copy(update={"grade": grades[identity]}))
@@ -44,5 +50,6 @@ STAGES: dict[Stage, Callable[[Kind, Any, Episode, Tools], Episode]] = {
     "act": act,
     "evaluate": evaluators.evaluate,
     "reflect": reflect,
+    "learn": learning.learn,
     "grade": grade,
 }

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from mulligan.sandbox.types import Job, Report
 from mulligan.workers.errors import EpisodeError
 from mulligan.workers.journal import Journal
+from mulligan.workers.memory.namespace import Namespace
 from mulligan.workers.prompts import Templates
 from mulligan.workers.records import Episode, Message, Reply
 from mulligan.workers.search.library import Library
@@ -19,6 +20,8 @@ class Services(Protocol):
     journal: Journal
     templates: Templates
     corpus: Library | None
+    namespace: Namespace | None
+    run_id: str
 
     def run_job(self, job: Job) -> Report: ...
 
@@ -33,6 +36,7 @@ class Tools:
     ) -> None:
         self.settings = settings
         self.episode = episode
+        self.namespace, self.run_id = services.namespace, services.run_id
         self._services = services
         self._may_see_key = may_see_key
 

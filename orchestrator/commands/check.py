@@ -13,7 +13,6 @@ from mulligan.orchestrator.references import Findings, try_references
 from mulligan.orchestrator.sandboxes import open_sandbox
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.orchestrator.terminal import count, inert, some_of
-from mulligan.workers.kinds.base import TaskError
 
 
 def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
@@ -27,10 +26,7 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
         ids, signals, languages = [], [], Counter[str]()
         for entry in tasks.chosen():
             ids.append(entry.id)
-            try:
-                signals.append(tasks.kind.signals(entry.task, entry.key, lenient))
-            except TaskError as error:
-                raise InputError(f"{path}:{entry.line}: {error}") from error
+            signals.append(tasks.signals(entry, lenient))
             languages.update(filter(None, [tasks.kind.language(entry.task)]))
         if references and tasks.kind_name != "code":
             raise InputError(f"--references is for code tasks, and {path} holds {tasks.kind_name}")

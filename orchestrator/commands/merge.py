@@ -80,6 +80,8 @@ def _differences(first: Facts, second: Facts) -> list[str]:
             found.append(f"the {part} differ")
     if first["corpus"] != second["corpus"]:
         found.append("the corpus differs")
+    if first["frozen_memory"] != second["frozen_memory"]:
+        found.append("the frozen lessons differ")
     if first["sandbox"] and second["sandbox"]:
         found += likeness.differences(first["sandbox"], second["sandbox"])
     return found

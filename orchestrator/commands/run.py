@@ -24,21 +24,22 @@ def run(path: Path, config: Config) -> int:
         if config.settings.search and not (config.output.redis or web.key()):
             raise InputError(web.NO_KEY)
         with TaskSet(path, config.settings) as tasks:
-            return execute(plan_to_solve(tasks, config, console), config.output, console)
+            plan = Plan(tasks, config.settings)
+            get_ready_to_solve(plan, config, console)
+            return execute(plan, config.output, console)
 
 
 def check_models(settings: Settings) -> None:
     if not all(settings.model_for(role).model for role in settings.roles):
         raise InputError("name a model with --model")
-    repeats = settings.samples > 1 or (settings.strategy == "retry" and settings.max_trials > 1)
+    retries = settings.strategy == "retry" and settings.max_trials > 1
+    repeats = settings.samples > 1 or (retries and not settings.temperature_step)
     if repeats and settings.model_for("actor").temperature == 0:
         log.warning("at temperature 0, retries and samples will mostly repeat the first answer")
 
 
-def plan_to_solve(tasks: TaskSet, config: Config, console: Console) -> Plan:
-    plan = Plan(tasks, config.settings)
-    check_templates(config.settings.prompts, tasks.kind)
+def get_ready_to_solve(plan: Plan, config: Config, console: Console) -> None:
+    check_templates(config.settings.prompts, plan.tasks.kind)
     if config.settings.corpus:
         plan.corpus = Corpus(Path(config.settings.corpus).expanduser())
         plan.corpus.prepare(config.output.home_folder, console.say)
-    return plan

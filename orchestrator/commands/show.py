@@ -16,8 +16,7 @@ from mulligan.workers.records import Call
 
 def show(path: Path, task_id: str, prompts: bool) -> int:
     folder = RunFolder(path)
-    if folder.run_record() is None:
-        raise InputError(f"{path} holds no run")
+    folder.existing_record()
     results = [result for result in folder.results() if result.id == task_id]
     if not results:
         ids = list(dict.fromkeys(result.id for result in folder.results()))
@@ -41,19 +40,26 @@ def _sections(result: Result, several: bool) -> Iterator[str]:
     name = f"{result.id}, sample {result.sample}" if several else result.id
     cause = result.reason or result.error
     usage = result.usage
-    tokens = usage.input_tokens + usage.output_tokens
     yield (
         f"{name}: {result.status}{f' ({cause})' if cause else ''}\n"
         f"Steered by {result.steered_by.replace('_', ' ')}, "
         f"graded by {result.graded_by.replace('_', ' ')}. "
-        f"{count(usage.calls, 'call')}, {tokens:,} tokens, {dollars(usage.cost)}."
+        f"{count(usage.calls, 'call')}, {usage.tokens:,} tokens, {dollars(usage.cost)}."
     )
     if result.note:
         yield result.note
+    for lesson in result.trials[0].lessons if result.trials else ():
+        yield _titled(f"Lesson {lesson.id}, from another task", lesson.text)
+    if result.examples:
+        yield _titled("Examples in the prompt", "\n".join(result.examples))
     if result.generated_tests:
         yield _titled("Tests that the model wrote", "\n".join(result.generated_tests))
+    if doubted := [f"{test}  ({why})" for test, why in result.doubted_tests.items()]:
+        yield _titled("Tests that were set aside", "\n".join(doubted))
     for number, trial in enumerate(result.trials, 1):
         facts = [f"{'passed' if trial.passed else 'did not pass'}, score {trial.score:.2f}"]
+        if trial.fresh and number > 1:
+            facts.insert(0, "a fresh attempt")
         if trial.correct is not None:
             facts.append(f"graded {'right' if trial.correct else 'wrong'}")
         if number == result.handed_in:
@@ -63,6 +69,8 @@ def _sections(result: Result, several: bool) -> Iterator[str]:
         for title, text in (("Feedback", trial.feedback), ("Reflection", trial.reflection)):
             if text:
                 yield indent(_titled(title, text), "  ")
+    if result.lesson:
+        yield _titled("Lesson for other tasks", result.lesson)
 
 
 def _calls(calls: list[Call]) -> Iterator[str]:

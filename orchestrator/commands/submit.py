@@ -7,13 +7,14 @@ import redis
 import structlog
 
 from mulligan.orchestrator import budget
-from mulligan.orchestrator.commands.run import check_models, plan_to_solve
+from mulligan.orchestrator.commands.run import check_models, get_ready_to_solve
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import OK, InputError
 from mulligan.orchestrator.feeder import Feeder, open_ledger
 from mulligan.orchestrator.fleets import Fleet
 from mulligan.orchestrator.gaps import NO_WORKER
+from mulligan.orchestrator.memory import access
 from mulligan.orchestrator.plan import Plan
 from mulligan.orchestrator.record import record_of
 from mulligan.orchestrator.tasks.taskset import TaskSet
@@ -30,10 +31,12 @@ def submit(path: Path, config: Config) -> int:
         check_models(config.settings)
         budget.charged(config.settings, Usage())
         with TaskSet(path, config.settings) as tasks, Fleet(config.output.redis) as fleet:
-            plan = plan_to_solve(tasks, config, console)
-            fleet.check_workers()
-            for warning in (*tasks.warnings(), *fleet.risks()):
+            plan = Plan(tasks, config.settings)
+            get_ready_to_solve(plan, config, console)
+            fleet.check_before_a_run()
+            for warning in tasks.warnings():
                 log.warning(warning)
+            plan.frozen = access.get_ready(plan.settings, fleet.client, None, console.say)
             run = _upload(plan, fleet)
             print(run, flush=True)
             console.say(

@@ -18,7 +18,7 @@ from mulligan.orchestrator.tasks.jsonl import Row
 from mulligan.orchestrator.tasks.shapes import own_shape
 from mulligan.orchestrator.terminal import some_of
 from mulligan.workers import kinds
-from mulligan.workers.kinds.base import Kind, TaskError
+from mulligan.workers.kinds.base import Kind, Signals, TaskError
 from mulligan.workers.records import Record
 from mulligan.workers.settings import Settings
 
@@ -101,6 +101,12 @@ class TaskSet:
 
     def chosen(self) -> Iterator[Entry]:
         return self._entries("chosen JOIN tasks ON tasks.rowid = chosen.task ORDER BY chosen.rowid")
+
+    def signals(self, entry: Entry, settings: Settings) -> Signals:
+        try:
+            return self.kind.signals(entry.task, entry.key, settings)
+        except TaskError as error:
+            raise InputError(f"{self.path}:{entry.line}: {error}") from error
 
     def warnings(self) -> list[str]:
         """A misspelt `hidden_tests` would quietly grade nothing."""

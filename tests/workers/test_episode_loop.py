@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mulligan.workers.loop import best_trial, next_stage, recall
+from mulligan.workers.loop import handed_in, next_stage, recall
 from mulligan.workers.records import Attempt, Episode, Evaluation, Grade, Trial
 from mulligan.workers.settings import Settings
 
@@ -40,7 +40,7 @@ def test_the_loop_stops_at_a_pass_and_reflects_only_between_trials(settings, sco
     trials = min(settings.trial_limit, [*scores, 1].index(1) + 1)
     failed_trial = ["act", "evaluate", *["reflect"] * (settings.strategy == "reflexion")]
     assert stages == ["tests", *failed_trial * (trials - 1), "act", "evaluate", "grade"]
-    assert best_trial(episode.trials) == scores.index(max(scores[:trials]))
+    assert handed_in(episode) == scores.index(max(scores[:trials]))
 
 
 def test_code_that_runs_beats_no_code_at_the_same_score():
@@ -48,4 +48,7 @@ def test_code_that_runs_beats_no_code_at_the_same_score():
         verdict = Evaluation(passed=False, score=0, reason=reason)
         return Trial(attempt=Attempt(answer="", defect=defect), evaluation=verdict)
 
-    assert best_trial([trial("no_code", "no_code"), trial("compile"), trial("wrong")]) == 2
+    trials = trial("no_code", "no_code"), trial("compile"), trial("wrong")
+    assert (
+        handed_in(Episode(task_id="t", sample=0, steered_by="", graded_by="", trials=trials)) == 2
+    )

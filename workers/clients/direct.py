@@ -54,7 +54,11 @@ def complete(request: Request) -> Reply:
 
 def _post(client: httpx.Client, request: Request) -> tuple[httpx.Response, bytes]:
     model = request.model
-    fields: dict[str, object] = {"model": names.served_name(model), "messages": request.messages}
+    fields: dict[str, object] = {"model": names.served_name(model)}
+    if request.role == "embedding":
+        path, fields["input"] = "embeddings", request.texts
+    else:
+        path, fields["messages"] = "chat/completions", request.messages
     fields |= model.model_dump(include=_SAMPLING, exclude_none=True) | (model.extra_body or {})
     if request.functions:
         fields["tools"] = request.functions
@@ -64,7 +68,7 @@ def _post(client: httpx.Client, request: Request) -> tuple[httpx.Response, bytes
     deadline = time.monotonic() + request.timeout
     with client.stream(
         "POST",
-        f"{model.api_base}/chat/completions",
+        f"{model.api_base}/{path}",
         content=json.dumps(fields).encode(),
         headers=headers,
         timeout=httpx.Timeout(request.timeout, connect=min(request.timeout, 20)),

@@ -54,7 +54,9 @@ def complete(request: Request) -> Reply:
     except Exception as error:
         raise _classified(request, error) from None
     body = response.model_dump(warnings=False)
-    for choice in body["choices"]:  # litellm renames the reasons that it does not know to "stop"
+    for choice in body.get(
+        "choices", ()
+    ):  # litellm renames the reasons that it does not know to "stop"
         own = choice.get("provider_specific_fields") or {}
         if own.get("native_finish_reason") in ("abort", "error"):
             choice["finish_reason"] = "abort"
@@ -81,22 +83,26 @@ def _call(request: Request) -> Any:
         client = _new_client(provider, settings.api_base, key)
     arguments = settings.model_dump(exclude={"model", "price"}, exclude_none=True) | {
         "model": model,
-        "messages": copy.deepcopy(request.messages),
         "api_key": key,
         "timeout": request.timeout + 1,
         "max_retries": 0,
         "client": client,
     }
+    call: Any
+    if request.role == "embedding":
+        call, arguments["input"] = litellm.embedding, request.texts
+    else:
+        call, arguments["messages"] = litellm.completion, copy.deepcopy(request.messages)
     if request.functions:
         arguments["tools"] = copy.deepcopy(list(request.functions))
     try:
-        return litellm.completion(**arguments, drop_params=model in _lacks_parameters)
+        return call(**arguments, drop_params=model in _lacks_parameters)
     except UnsupportedParamsError as error:  # raised before anything is sent
         if model not in _lacks_parameters:
             _lacks_parameters.add(model)
             cause = _unwrapped(str(error)).partition(" To drop")[0]
             log.warning("a sampling setting is not sent", model=model, cause=cause)
-        return litellm.completion(**arguments, drop_params=True)
+        return call(**arguments, drop_params=True)
     finally:
         idle.append(client)
 

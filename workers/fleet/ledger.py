@@ -24,12 +24,13 @@ from mulligan.workers.fleet.entries import (
     Submission,
 )
 from mulligan.workers.fleet.roster import FORMAT
+from mulligan.workers.memory.logs import RedisLog
 from mulligan.workers.records import Call, Episode, Usage
 from mulligan.workers.routes import ROUTES, Destination, Route
 from mulligan.workers.settings import LIMITS, Settings
 
 LEASE_SECONDS = 20.0
-_BATCH = 500
+BATCH = 500
 
 
 class RunGoneError(Exception):
@@ -80,6 +81,12 @@ class Ledger:
         for at in range(self._client.llen(f"{self._prefix}corpus")):
             archive.write(base64.b64decode(self._client.lindex(f"{self._prefix}corpus", at)))
 
+    def frozen_lessons(self) -> RedisLog:
+        return RedisLog(self._client, f"{self._prefix}lessons")
+
+    def shared_lessons(self, namespace: str) -> RedisLog:
+        return RedisLog.of_namespace(self._client, namespace)
+
     def drop_corpus(self) -> None:
         self._client.unlink(f"{self._prefix}corpus")
 
@@ -112,11 +119,17 @@ class Ledger:
         return mark, path
 
     def ended(self, skip: int = 0) -> list[Stored]:
-        return self._read(self._client.zrange(f"{self._prefix}ended", skip, skip + _BATCH - 1))
+        return self._read(self._client.zrange(f"{self._prefix}ended", skip, skip + BATCH - 1))
+
+    def all_ended(self) -> Iterator[list[Stored]]:
+        seen = 0
+        while batch := self.ended(skip=seen):
+            seen += len(batch)
+            yield batch
 
     def unfinished(self) -> Iterator[list[Stored]]:
         episodes = iter(self._client.smembers(f"{self._prefix}active"))
-        while batch := list(islice(episodes, _BATCH)):
+        while batch := list(islice(episodes, BATCH)):
             yield self._read(batch)
 
     def forget(self, mark: str, episodes: Sequence[str], held: Mapping[str, int]) -> bool:
@@ -165,14 +178,10 @@ class Ledger:
     def stop(self, stop: Stop) -> None:
         self._call("stop", stop.why, stop.service, stop.cause)
 
-    def release_all(self) -> None:
-        """For one who knows that no worker is alive, and need not wait for leases to expire."""
-        self.release(self._client.hkeys(f"{self._prefix}holders"))
-
     def delete(self) -> None:
         self._client.delete(f"{self._prefix}run")  # first, so that no script writes any more
-        keys = self._client.scan_iter(f"{self._prefix}*", 10 * _BATCH)
-        while batch := list(islice(keys, _BATCH)):
+        keys = self._client.scan_iter(f"{self._prefix}*", 10 * BATCH)
+        while batch := list(islice(keys, BATCH)):
             self._client.unlink(*batch)
 
     # The workers' side

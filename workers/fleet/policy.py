@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from mulligan.sandbox.types import SandboxOptions
 from mulligan.workers import kinds
 from mulligan.workers.clients import names
-from mulligan.workers.settings import ROLES, Names, ServerUrls, Settings, Strict
+from mulligan.workers.settings import Names, ServerUrls, Settings, Strict
 
 _NAMES_AN_ADDRESS = re.compile(r'"[^"]*(endpoint|api_base|base_url|location|region)[^"]*":')
 
@@ -21,6 +22,8 @@ class RefusalError(Exception):
 class Policy(Strict):
     private: bool = False
     """The worker belongs to one command, whose user is the operator."""
+    home: Path | None = None
+    """Where a private worker keeps shared memory. Others keep it in Redis."""
     own: Settings = Settings()
     """The options that the operator named."""
     allow_api_base: ServerUrls = ()
@@ -37,7 +40,7 @@ class Policy(Strict):
 
     def check_models(self, settings: Settings) -> None:
         """Raises RefusalError if a call could carry the worker's credentials somewhere else."""
-        for model in () if self.private else map(settings.model_for, ROLES):
+        for model in () if self.private else map(settings.model_for, settings.roles):
             if not self.may_send_key(model.api_base) and not names.works_without_key(model):
                 raise RefusalError(
                     f"its operator has not allowed --allow-api-base {model.api_base}"

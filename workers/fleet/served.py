@@ -20,11 +20,13 @@ from mulligan.workers.fleet.policy import Policy, RefusalError
 from mulligan.workers.fleet.roster import FORMAT
 from mulligan.workers.journal import Request
 from mulligan.workers.kinds.base import Kind
+from mulligan.workers.memory.logs import FileLog, Log
+from mulligan.workers.memory.namespace import DamagedMemoryError, Namespace
 from mulligan.workers.prompts import Templates
 from mulligan.workers.records import Pool, Reply
 from mulligan.workers.search import web
 from mulligan.workers.search.library import Library
-from mulligan.workers.settings import ROLES, Settings
+from mulligan.workers.settings import Settings
 from mulligan.workers.telemetry import without_secrets
 
 log = structlog.get_logger()
@@ -49,6 +51,7 @@ class ServedRun:
         """None while this process may claim nothing of the run."""
         self.refusal: str | None = None
         self.corpus: Library | None = None
+        self.namespace: Namespace | None = None
         self.readable = ledger.format() in (FORMAT, None)
         if not self.readable:
             self._refuse(
@@ -115,7 +118,9 @@ class ServedRun:
             if self._pool == "model":
                 self._policy.check_models(settings)
                 self._get_ready_to_act(settings)
-                for model in filter(lambda each: each.model, map(settings.model_for, ROLES)):
+                for model in filter(
+                    lambda each: each.model, map(settings.model_for, settings.roles)
+                ):
                     clients.choose(model, settings.client)  # importing one may take seconds
             elif languages := self.ledger.plan("languages"):
                 self._open_sandbox(settings, languages)
@@ -123,7 +128,7 @@ class ServedRun:
             self._vet_after = time.monotonic() + 1
         except ValidationError:
             self._refuse(f"the run has settings that version {__version__} does not know")
-        except (RefusalError, SandboxError, kinds.KindError) as error:
+        except (RefusalError, SandboxError, kinds.KindError, DamagedMemoryError) as error:
             self._refuse(str(error))
         except Exception as error:
             log.exception("a fault in Mulligan keeps this worker from a run")
@@ -148,6 +153,16 @@ class ServedRun:
             with tempfile.TemporaryFile() as archive:
                 self.ledger.fetch_corpus(archive)
                 self.corpus = Index.unpack(archive)
+        if settings.memory != "task":
+            self.namespace = self.namespace or Namespace(self._lessons(settings))
+            self.namespace.index(settings.embedding_model)
+
+    def _lessons(self, settings: Settings) -> Log:
+        if settings.memory == "frozen":
+            return self.ledger.frozen_lessons()
+        if home := self._policy.home:
+            return FileLog.of_namespace(home, settings.namespace)
+        return self.ledger.shared_lessons(settings.namespace)
 
     def _open_sandbox(self, settings: Settings, languages: list[str]) -> None:
         ledger = self.ledger

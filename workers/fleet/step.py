@@ -44,6 +44,7 @@ class Step:
         self._key: str | None = None
         step = step_name(claim.episode, route.stage)
         self.templates, self.corpus = terms.templates, run.corpus
+        self.namespace, self.run_id = run.namespace, run.ledger.run
         self.journal = Journal(
             claim.episode, step, self._settings, claim.calls, self._complete, self._store
         )

@@ -40,6 +40,7 @@ class Signals:
     steered_by: str
     graded_by: str
     writes_tests: bool = False
+    doubts_tests: bool = False
     judge_grades: bool = False
     """A judge that the user named has a say in the grade too, and not only in steering."""
 
@@ -99,6 +100,14 @@ class Kind(ABC):
         """The task in words, for a reflector or a judge."""
         return str(task.prompt)
 
+    def subject(self, task: Any, tools: Tools) -> str:
+        """The task in words that tell it from others, for finding lessons."""
+        return self.statement(task)
+
+    def masked(self, text: str, right: Attempt) -> str | None:
+        """The text without what would give the answer away; None if no lesson can avoid that."""
+        return text
+
     def evidence(self, attempt: Attempt) -> str:
         """What else a judge needs to see."""
         return ""
@@ -118,6 +127,9 @@ class Kind(ABC):
     def pool(self, stage: Stage, episode: Episode) -> Pool | None:
         """What the stage needs. With None it runs at once, in the worker before it."""
         return None if stage in ("evaluate", "grade") else "model"
+
+    def examples(self, task: Any) -> tuple[str, ...]:
+        return ()
 
     def write_tests(self, task: Any, tools: Tools) -> tuple[str, ...]:
         return ()

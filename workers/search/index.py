@@ -17,7 +17,7 @@ _MOST_QUERY_WORDS = 64
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     """Chinese and Japanese go by the character. Nothing of the query syntax is left."""
     return _WORD.findall(text.lower())
 
@@ -41,9 +41,9 @@ class Index:
         writer = index.writer(1 << 30 if folder else 15_000_000, num_threads=1)
         for number, each in enumerate(passages):
             document = tantivy.Document(
-                words=" ".join(_words(f"{each.title} {each.title} {each.text}")),
+                words=" ".join(words_of(f"{each.title} {each.title} {each.text}")),
                 source=each.source,
-                title=" ".join(_words(each.title)),
+                title=" ".join(words_of(each.title)),
             )
             document.add_bytes("stored", json.dumps([number, *each]).encode())
             writer.add_document(document)
@@ -70,7 +70,7 @@ class Index:
 
     def search(self, query: str, most: int) -> list[Passage]:
         """A page whose title is the query comes first."""
-        words = " ".join(_words(query)[:_MOST_QUERY_WORDS])
+        words = " ".join(words_of(query)[:_MOST_QUERY_WORDS])
         if not words:
             return []
         titled = sorted(self._find(self._exactly("title", words), 100))[:1]

@@ -3,6 +3,7 @@
 --   run            hash    format, epoch, stop, limits, counters, and `answered:<service>`
 --   plan           hash    settings, languages, imports, the first sandbox, and the run's record
 --   corpus         list    the search index, as a zip file in base64 pieces
+--   lessons        list    under --memory frozen, a copy of the namespace
 --   sandboxes      set     every sandbox that has served the run
 --   task:<id>      hash    task, key, extra, and how many episodes use it
 --   episode:<key>  hash    task, record, route, step, error, counts of setbacks, and the

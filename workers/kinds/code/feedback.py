@@ -42,15 +42,17 @@ def _describe(report: Report, tests: tuple[Test, ...]) -> str:
     return "\n".join(lines)
 
 
-def without_broken_tests(
-    report: Report, tests: tuple[Test, ...]
-) -> tuple[Report, tuple[Test, ...]]:
-    """Leave out the tests that do not compile, if others do: they say nothing of the answer."""
+def broken_tests(report: Report, tests: tuple[Test, ...]) -> set[int]:
+    """Those that do not compile, if others do: they say nothing of the answer."""
     broken = {at for at, each in enumerate(report.outcomes) if each.detail.startswith(_BROKEN_TEST)}
-    if len(broken) == len(tests):
-        return report, tests
-    outcomes = tuple(each for at, each in enumerate(report.outcomes) if at not in broken)
-    kept = tuple(each for at, each in enumerate(tests) if at not in broken)
+    return broken if len(broken) < len(tests) else set()
+
+
+def without(
+    left_out: set[int], report: Report, tests: tuple[Test, ...]
+) -> tuple[Report, tuple[Test, ...]]:
+    outcomes = tuple(each for at, each in enumerate(report.outcomes) if at not in left_out)
+    kept = tuple(each for at, each in enumerate(tests) if at not in left_out)
     return Report(outcomes, len(kept), report.loaded), kept
 
 

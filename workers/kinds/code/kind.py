@@ -8,7 +8,7 @@ from mulligan.sandbox.languages import LANGUAGES
 from mulligan.sandbox.types import Job, Report, Verdict
 from mulligan.workers.errors import EpisodeError
 from mulligan.workers.kinds.base import Kind, Signals
-from mulligan.workers.kinds.code import extract, feedback, generated
+from mulligan.workers.kinds.code import doubting, examples, extract, feedback, generated
 from mulligan.workers.kinds.code.task import FIELDS, CodeKey, CodeTask, Test, read
 from mulligan.workers.loop import Memory
 from mulligan.workers.records import (
@@ -48,15 +48,19 @@ class CodeKind(Kind):
         # With one trial there is nothing to steer, so tests would be paid for and change nothing.
         if settings.tests == "given" or (settings.trial_limit == 1 and grader):
             return Signals(NOTHING, grader or NOTHING)
-        return Signals(GENERATED, grader or GENERATED, writes_tests=True)
+        doubts = settings.tests == "auto" and settings.trial_limit > 1
+        return Signals(GENERATED, grader or GENERATED, writes_tests=True, doubts_tests=doubts)
 
     def pool(self, stage: Stage, episode: Episode) -> Pool | None:
         if stage == "evaluate":
-            has_tests = episode.steered_by == GIVEN or episode.tests
+            has_tests = episode.steered_by == GIVEN or episode.tests or episode.examples
             return "sandbox" if has_tests and not episode.trials[-1].attempt.defect else None
         if stage == "grade":
             return None if episode.graded_by == episode.steered_by else "sandbox"
         return "model"
+
+    def examples(self, task: CodeTask) -> tuple[str, ...]:
+        return examples.in_prompt(task)
 
     def write_tests(self, task: CodeTask, tools: Tools) -> tuple[str, ...]:
         prompt = _prompt(
@@ -65,13 +69,12 @@ class CodeKind(Kind):
             task,
             count=generated.MOST_TESTS,
         )
-        return generated.usable_tests(tools.ask("tests", prompt), task)
+        tests = generated.usable_tests(tools.ask("tests", prompt), task)
+        return examples.consistent(tests, task) if tools.episode.loop == "doubting" else tests
 
     def act(self, task: CodeTask, memory: Memory, tools: Tools) -> Attempt:
-        examples = [] if tools.settings.tests == "generated" else _examples(task.tests)
-        reply = tools.ask(
-            "actor", _prompt(tools, "code_act", task, examples=examples, memory=memory)
-        )
+        shown = [] if tools.settings.tests == "generated" else _tests_to_show(task.tests)
+        reply = tools.ask("actor", _prompt(tools, "code_act", task, examples=shown, memory=memory))
         code = extract.answer(reply.text, task)
         defect = "truncated" if reply.truncated else None if code else "no_code"
         return Attempt(answer=code, defect=defect)
@@ -82,7 +85,8 @@ class CodeKind(Kind):
     def evaluate(self, task: CodeTask, attempt: Attempt, tools: Tools) -> Evaluation:
         episode = tools.episode
         given = episode.steered_by == GIVEN
-        tests = task.tests if given else generated.as_tests(episode.tests or (), task)
+        written = (*episode.examples, *(episode.tests or ()))
+        tests = task.tests if given else generated.as_tests(written, task)
         if not tests:
             wrote_none = episode.steered_by == GENERATED
             cause = "the model wrote no usable test" if wrote_none else "there is no visible test"
@@ -93,10 +97,15 @@ class CodeKind(Kind):
                 reason="no_tests",
                 checked=False,
             )
-        report = _run(task.job(attempt.answer, tests, explain=True), tools)
-        if not given:
-            report, tests = feedback.without_broken_tests(report, tests)
-        return feedback.from_report(report, tests)
+
+        def run(some: tuple[Test, ...]) -> Report:
+            return _run(task.job(attempt.answer, some, explain=True), tools)
+
+        if episode.loop == "doubting":
+            return doubting.evaluate(episode, tests, run)
+        report = run(tests)
+        broken = set() if given else feedback.broken_tests(report, tests)
+        return feedback.from_report(*feedback.without(broken, report, tests))
 
     def reflection_prompt(self, task: CodeTask, memory: Memory, tools: Tools) -> list[Message]:
         return _prompt(tools, "code_reflect", task, memory=memory)
@@ -133,7 +142,7 @@ def _prompt(tools: Tools, name: str, task: CodeTask, **values: object) -> list[M
     return tools.prompt(name, task=task, language=words, **values)
 
 
-def _examples(tests: tuple[Test, ...]) -> list[str]:
+def _tests_to_show(tests: tuple[Test, ...]) -> list[str]:
     """The first tests that fit: a long suite would be paid for again in every prompt."""
     shown, room = [], _EXAMPLE_CHARACTERS
     for each in tests:

@@ -32,6 +32,15 @@ class EnvironmentKind(Kind):
     def statement(self, task: Game) -> str:
         return task.goal or "Win the game."
 
+    def subject(self, task: Game, tools: Tools) -> str:
+        """A game states its goal as it begins."""
+
+        def opening() -> str:
+            with _started(task, tools) as environment:
+                return _reset(environment, tools).text
+
+        return f"{task.goal}\n{tools.remember('environment', 'opening', opening)}".strip()
+
     def evidence(self, attempt: Attempt) -> str:
         return f"The game, which was won, began:\n{attempt.facts['opening']}"
 
@@ -42,14 +51,8 @@ class EnvironmentKind(Kind):
         return Signals("environment", "environment")
 
     def act(self, task: Game, memory: Memory, tools: Tools) -> Attempt:
-        tools.check_import(task.module)
-        with _blaming_the_environment():
-            environment = task.start()
-        try:
+        with _started(task, tools) as environment:
             return _play(environment, task, memory, tools)
-        finally:
-            with _blaming_the_environment():
-                environment.close()
 
     def evaluate(self, task: Game, attempt: Attempt, tools: Tools) -> Evaluation:
         facts = attempt.facts
@@ -68,11 +71,27 @@ class EnvironmentKind(Kind):
         return Grade(correct=trial.attempt.facts["won"], reason=trial.attempt.facts["end"])
 
 
-def _play(environment: Environment, task: Game, memory: Memory, tools: Tools) -> Attempt:
+@contextlib.contextmanager
+def _started(task: Game, tools: Tools) -> Iterator[Environment]:
+    tools.check_import(task.module)
     with _blaming_the_environment():
-        # The same for every trial: a reflection is about this game, and not one like it.
-        seed = zlib.crc32(f"{tools.settings.seed}:{tools.episode.key}".encode()) >> 1
-        seen = _checked(Observation(environment.reset(seed)))
+        environment = task.start()
+    try:
+        yield environment
+    finally:
+        with _blaming_the_environment():
+            environment.close()
+
+
+def _reset(environment: Environment, tools: Tools) -> Observation:
+    # The same for every trial: a reflection is about this game, and not one like it.
+    seed = zlib.crc32(f"{tools.settings.seed}:{tools.episode.key}".encode()) >> 1
+    with _blaming_the_environment():
+        return _checked(Observation(environment.reset(seed)))
+
+
+def _play(environment: Environment, task: Game, memory: Memory, tools: Tools) -> Attempt:
+    seen = _reset(environment, tools)
     opening, commands = seen.text, list(environment.commands)
     messages = tools.prompt("env_act", task=task, opening=opening, commands=commands, memory=memory)
     moves: list[Move] = []

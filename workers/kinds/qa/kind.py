@@ -30,6 +30,11 @@ class QuestionKind(Kind):
     def statement(self, task: Question) -> str:
         return task.question
 
+    def masked(self, text: str, right: Attempt) -> str | None:
+        if matching.normalised(right.answer) in ("yes", "no"):  # a second guess, not a repair
+            return None
+        return matching.masked(text, right.answer)
+
     def signals(self, task: Question, key: Gold, settings: Settings) -> Signals:
         if key.answer is None:
             if not (settings.names_a_judge or settings.steer == JUDGE):

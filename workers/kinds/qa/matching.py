@@ -12,6 +12,9 @@ _NUMBER = re.compile(
 )
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:an?|the)\b")
+_FIGURE = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?|\.\d+", re.ASCII)
+_LINKING_WORDS = {"a", "an", "the", "of", "and", "or", "in", "on", "at", "to", "for", "by", "s"}
+_MASK = "[answer]"
 
 
 def matches(answer: str, gold: str) -> bool:
@@ -33,6 +36,25 @@ def f1(answer: str, gold: str) -> float:
         return float(matches(answer, gold))
     shared = (Counter(ours.split()) & Counter(theirs.split())).total()
     return 2 * shared / (len(ours.split()) + len(theirs.split())) if shared else 0.0
+
+
+def masked(text: str, answer: str) -> str:
+    """The text without the answer's words or numbers, however they are written."""
+    figures = {Decimal(each.replace(",", "")) for each in _FIGURE.findall(answer)}
+    words = {*re.findall(r"[^\W_]+", answer.lower()), *normalised(answer).split()}
+    telling = {each for each in words - _LINKING_WORDS if not each.isdecimal()}
+    # The gold answer may have punctuation where this one has none, as in "U.S.A.".
+    spellings = [r"[.'-]?".join(map(re.escape, each)) for each in sorted(telling, key=len)[::-1]]
+    if not (spellings or figures):
+        spellings = [re.escape(answer.strip())]
+
+    def hide(figure: re.Match[str]) -> str:
+        return "\0" if Decimal(figure[0].replace(",", "")) in figures else figure[0]
+
+    if spellings:
+        pattern = rf"(?<![a-z])(?:{'|'.join(spellings)})(?:e?s)?(?![a-z])"
+        text = re.sub(pattern, "\0", text, flags=re.IGNORECASE)
+    return re.sub(r"\0(?:[ -]?\0)*", _MASK, _FIGURE.sub(hide, text))
 
 
 def only_number(answer: str) -> str:

@@ -1,0 +1,102 @@
+"""`mulligan ablate`: several strategies on one task set, from the same first attempts."""
+
+import difflib
+import json
+from pathlib import Path
+from typing import Any
+
+from mulligan.orchestrator import ablation, budget
+from mulligan.orchestrator import folder as files
+from mulligan.orchestrator.commands.compare import describe_ablation
+from mulligan.orchestrator.commands.run import check_models, get_ready_to_solve
+from mulligan.orchestrator.config import Config
+from mulligan.orchestrator.console import Console
+from mulligan.orchestrator.errors import FAILED, OK, InputError
+from mulligan.orchestrator.execute import execute
+from mulligan.orchestrator.fleets import salvage
+from mulligan.orchestrator.folder import LockedFolder, RunFolder
+from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.workers.settings import LIMITS, Settings
+
+_USUAL_ARMS = ["single", "retry", "last-attempt", "reflexion"]
+_FIRST_TEMPERATURE, _RETRYS_STEP = 0.2, 0.3
+
+
+def ablate(path: Path, config: Config, named: str | None) -> int:
+    out, arms = config.output.folder, _arms(named)
+    if config.settings.memory == "shared":
+        raise InputError("one arm would teach the next: use --memory frozen, or none")
+    with Console(config.output) as console, TaskSet(path, config.settings) as tasks:
+        check_models(config.settings)
+        common = _with_stored_limits(config.settings, out)
+        plans = {arm: ablation.ArmPlan(tasks, _settings_of(arm, common)) for arm in arms}
+        for plan in plans.values():
+            get_ready_to_solve(plan, config, console)
+        out.mkdir(parents=True, exist_ok=True)
+        limits = common.model_dump(include={*LIMITS, "price"})
+        (out / ablation.RECORD).write_text(json.dumps({"format": 1, "limits": limits}) + "\n")
+        worst = OK
+        for arm, plan in plans.items():
+            _salvage_arms(out)
+            plan.share_with_other_arms(out, arm)
+            plan.settings = _with_what_is_left(plan.settings, out, arm)
+            print(f"{arm}:", flush=True)
+            code = execute(plan, config.output.model_copy(update={"out": out / arm}), console)
+            print(flush=True)
+            summary = RunFolder(out / arm).read_json(files.SUMMARY) or {}
+            if code not in (OK, FAILED) or not summary.get("complete"):
+                return code
+            worst = max(worst, code)
+    try:
+        print(describe_ablation(ablation.figures(out, ablation.sides(out))))
+    except InputError as error:  # it is too late to say that nothing was spent
+        print(error)
+    return worst
+
+
+def _arms(named: str | None) -> list[str]:
+    wanted = [each.strip() for each in named.split(",")] if named else _USUAL_ARMS
+    for each in wanted:
+        if each not in ablation.ARMS:
+            (close,) = difflib.get_close_matches(each, ablation.ARMS, 1, 0.0)
+            raise InputError(f"--arms: there is no arm {each!r}; did you mean {close}?")
+    return [arm for arm in ablation.ARMS if arm in wanted]
+
+
+def _settings_of(arm: str, common: Settings) -> Settings:
+    own = ablation.ARMS[arm] | {"temperature_step": 0.0}
+    if arm == "retry":
+        own["temperature_step"] = common.temperature_step or _RETRYS_STEP
+    if common.model_for("actor").temperature is None:
+        own["temperature"] = _FIRST_TEMPERATURE
+    return common.model_copy(update=own)
+
+
+def _with_stored_limits(settings: Settings, out: Path) -> Settings:
+    record = RunFolder(out).read_json(ablation.RECORD) if out.is_dir() else None
+    if record is None and out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} holds no ablation, and is not empty")
+    stored = Settings.model_validate((record or {}).get("limits", {}))
+    unnamed = stored.model_fields_set - settings.model_fields_set
+    return settings.model_copy(update={name: getattr(stored, name) for name in unnamed})
+
+
+def _with_what_is_left(settings: Settings, out: Path, arm: str) -> Settings:
+    """A budget is for all arms together."""
+    if not (settings.max_cost or settings.max_tokens_total):
+        return settings
+    whole, own = ablation.paid(out), ablation.paid(out, arm)
+    left: dict[str, Any] = {}
+    if settings.max_cost:
+        by_all, by_it = (budget.charged(settings, each) or 0 for each in (whole, own))
+        left["max_cost"] = max(settings.max_cost - by_all + by_it, 1e-12)
+    if settings.max_tokens_total:
+        left["max_tokens_total"] = max(settings.max_tokens_total - whole.tokens + own.tokens, 1)
+    return settings.model_copy(update=left)
+
+
+def _salvage_arms(out: Path) -> None:
+    for arm in ablation.arms_in(out):
+        if (out / arm / files.LEDGER).exists():
+            with LockedFolder(out / arm) as folder:
+                salvage(folder)

@@ -1,0 +1,1 @@
+"""The shared memory, as commands use it."""

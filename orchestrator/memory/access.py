@@ -1,0 +1,99 @@
+"""Opens a namespace for a command, and gets it ready for a run."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import redis
+import structlog
+
+from mulligan.orchestrator import folder as files
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.folder import RunFolder
+from mulligan.orchestrator.memory import exports
+from mulligan.orchestrator.memory.calls import embed_the_rest
+from mulligan.workers.memory.logs import FileLog, Log, Place, RedisLog
+from mulligan.workers.memory.namespace import DamagedMemoryError, Namespace
+from mulligan.workers.memory.shelf import Capped, Shelf
+from mulligan.workers.settings import Settings
+
+log = structlog.get_logger()
+
+Store = redis.Redis | Path
+
+
+@contextlib.contextmanager
+def opened(store: Store, name: str) -> Iterator[Namespace]:
+    """`store` is a fleet's Redis, or else the home folder."""
+    changes: Log = (
+        FileLog.of_namespace(store, name)
+        if isinstance(store, Path)
+        else RedisLog.of_namespace(store, name)
+    )
+    try:
+        yield Namespace(changes)
+    except DamagedMemoryError as error:
+        raise InputError(str(error)) from error
+
+
+def set_cap(namespace: Namespace, most: int | None) -> None:
+    """It evicts nothing by itself: a mistyped number would lose what was paid for."""
+    shelf = namespace.shelf()
+    if most and most < len(shelf.lessons):
+        raise InputError(
+            f"--max-lessons is {most:,}, and the namespace holds {len(shelf.lessons):,}: "
+            "`mulligan memory forget` some first"
+        )
+    if most and most != shelf.cap:
+        namespace.write([Capped(most=most)])
+
+
+class Frozen:
+    """A namespace as it was when a run began."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf = shelf
+        digest = hashlib.sha256()
+        for line in exports.lines_of(shelf):
+            digest.update(line.encode())
+        self.facts = {"lessons": len(shelf.lessons), "digest": digest.hexdigest()[:16]}
+
+    def copy_to(self, target: Log) -> None:
+        if not target.read(Place())[0].header:
+            target.replace(Place(), (each.model_dump_json() for each in self.shelf.as_changes()))
+
+
+def get_ready(
+    settings: Settings, store: Store, folder: RunFolder | None, say: Callable[[str], None]
+) -> Frozen | None:
+    """A run that is resumed keeps the lessons that it began with."""
+    if settings.memory == "task":
+        if "namespace" in settings.model_fields_set or settings.embedding_model:
+            log.warning("no lesson is read or written without --memory shared or frozen")
+        return None
+    if settings.memory == "frozen" and folder and _has_them(folder, settings):
+        shelf = Shelf()
+        for change in exports.read(folder.path / files.LESSONS).exported:
+            shelf.apply(change)
+        return Frozen(shelf)
+    with opened(store, settings.namespace) as namespace:
+        if settings.memory == "shared":
+            try:
+                namespace.check_writable()
+            except OSError as error:
+                raise InputError(f"--home: {error.filename}: {error.strerror}") from error
+            set_cap(namespace, settings.max_lessons)
+        embed_the_rest(namespace, settings, say)
+        shelf = namespace.shelf()
+    if settings.memory == "frozen" and not shelf.lessons:
+        log.warning(f"the namespace {settings.namespace} holds no lesson")
+    return Frozen(shelf) if settings.memory == "frozen" else None
+
+
+def _has_them(folder: RunFolder, settings: Settings) -> bool:
+    if not ((record := folder.run_record()) and (folder.path / files.LESSONS).exists()):
+        return False
+    stored = Settings.model_validate(record["settings"])
+    names = ("memory", "namespace", "embedding_model")
+    return all(getattr(stored, name) == getattr(settings, name) for name in names)

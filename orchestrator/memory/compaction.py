@@ -1,0 +1,61 @@
+"""Has a model merge related lessons, a few at a time: a rewrite of all at once loses detail."""
+
+from collections.abc import Iterator
+
+from mulligan.orchestrator.memory.calls import ask
+from mulligan.workers.memory.learning import text_of
+from mulligan.workers.memory.lesson import Lesson
+from mulligan.workers.memory.namespace import Namespace
+from mulligan.workers.memory.shelf import Merged, Split
+from mulligan.workers.prompts import Templates
+from mulligan.workers.records import Usage
+from mulligan.workers.settings import Settings
+
+_LARGEST_GROUP = 4
+_RELATED = 0.35
+
+
+def related_groups(namespace: Namespace) -> list[list[Lesson]]:
+    """A harmful lesson joins none, or it would come back under a better record."""
+    index = namespace.index(None)
+    free = {each.id: each for each in namespace.shelf().lessons.values() if not each.is_harmful}
+    groups = []
+    for lesson in list(free.values()):
+        if free.pop(lesson.id, None):
+            near = [free[each] for each in index.worded_like(lesson.text, 12) if each in free]
+            related = [each for each in near if index.cosine(lesson.text, each.text) >= _RELATED]
+            if others := [free.pop(each.id) for each in related[: _LARGEST_GROUP - 1]]:
+                groups.append([lesson, *others])
+    return groups
+
+
+def merge(
+    namespace: Namespace, groups: list[list[Lesson]], settings: Settings
+) -> Iterator[tuple[int, Usage]]:
+    """Yields how many lessons each call merged. Each merge is stored as it arrives."""
+    number, templates = _latest(namespace) + 1, Templates(settings.prompts)
+    for group in groups:
+        prompt = templates.render("compact", lessons=[each.text for each in group])
+        reply = ask(settings, "reflector", prompt)
+        text, ids = text_of(reply), tuple(each.id for each in group)
+        if not text or reply.truncated or text.lstrip("*`").upper().startswith("SEPARATE"):
+            yield 0, reply.usage
+            continue
+        whole = Lesson.new(text)
+        # An id of its own, even if the model chose the words of one of the parts.
+        own_id = Lesson.new(" ".join([text, *ids])).id
+        into = whole.model_copy(update={"id": own_id, "compaction": number})
+        namespace.write([Merged(ids=ids, into=into)])
+        yield len(group), reply.usage
+
+
+def undo(namespace: Namespace) -> list[Lesson]:
+    """Split the lessons that the latest compaction made, and return them."""
+    latest = _latest(namespace)
+    made = [it for it in namespace.shelf().lessons.values() if it.parts and it.compaction == latest]
+    namespace.write(Split(id=each.id) for each in made)
+    return made
+
+
+def _latest(namespace: Namespace) -> int:
+    return max((each.compaction for each in namespace.shelf().lessons.values()), default=0)

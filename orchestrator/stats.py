@@ -1,0 +1,45 @@
+"""Estimates and their intervals."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable
+from math import comb
+
+_DRAWS = 20_000
+_MOST_VALUES = 40
+_TAIL = 0.025
+
+
+def pass_at_k(samples: int, right: int, k: int) -> float:
+    """The chance that k of the samples, drawn without replacement, hold a right one."""
+    return 1 - comb(samples - right, k) / comb(samples, k)
+
+
+def interval(values: Iterable[float], least: float, most: float) -> tuple[float, float]:
+    """95%, for the mean of values that lie between `least` and `most`, with one for each task.
+
+    It resamples tasks as the Bayesian bootstrap does, with one more task at the worst value for
+    each end. For solved or not that gives Clopper and Pearson's interval. For paired differences it
+    leaves out 0 when McNemar's exact test does. A plain bootstrap is too sure of few tasks.
+    """
+    counts = Counter(values)
+    upper = -_lower_end(Counter({-value: n for value, n in counts.items()}), -most)
+    return round(_lower_end(counts, least), 4) + 0.0, round(upper, 4) + 0.0
+
+
+def _lower_end(counts: Counter[float], worst: float) -> float:
+    if len(counts) > _MOST_VALUES:  # neighbours are pooled, which keeps the mean
+        ordered = sorted(counts.elements())
+        size = -(-len(ordered) // _MOST_VALUES)
+        pools = [ordered[at : at + size] for at in range(0, len(ordered), size)]
+        counts = Counter(sum(pool) / len(pool) for pool in pools for _ in pool)
+    groups = sorted((counts + Counter([worst])).items())
+    draw = random.Random(0).gammavariate
+    means = []
+    for _ in range(_DRAWS):
+        weighted = total = 0.0
+        for value, tasks in groups:
+            weight = draw(tasks, 1)
+            weighted, total = weighted + weight * value, total + weight
+        means.append(weighted / total)
+    return sorted(means)[int(_DRAWS * _TAIL)]

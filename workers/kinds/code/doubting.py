@@ -1,0 +1,63 @@
+"""Evaluates an attempt by tests that may be wrong, so that only sound ones give feedback."""
+
+import hashlib
+import re
+from collections.abc import Callable
+
+from mulligan.sandbox.types import Outcome, Report, Verdict
+from mulligan.workers import doubt
+from mulligan.workers.kinds.code import feedback
+from mulligan.workers.kinds.code.task import Test
+from mulligan.workers.records import Check, Episode, Evaluation
+
+_NOT_RUN = Outcome(Verdict.TIMEOUT)
+_WITHOUT_ITS_PLACE = re.compile(r"expected .*|assertion.*", re.S)
+
+
+def evaluate(
+    episode: Episode, tests: tuple[Test, ...], run: Callable[[tuple[Test, ...]], Report]
+) -> Evaluation:
+    """`tests` begin with the episode's examples."""
+    report = run(tests)
+    broken = feedback.broken_tests(report, tests)
+    outcomes = [*report.outcomes, *[_NOT_RUN] * (len(tests) - len(report.outcomes))]
+    flaky = _pass_on_a_second_run(report, tests, broken, run)
+    checks = tuple(
+        Check(
+            passed=each.verdict is Verdict.PASS or at in broken,
+            gave=_digest(each) if report.loaded and at not in flaky else None,
+            example=at < len(episode.examples),
+            flaky=at in flaky,
+        )
+        for at, each in enumerate(outcomes)
+    )
+    verdict = feedback.from_report(*feedback.without(broken, report, tests))
+    verdict = verdict.model_copy(update={"checks": checks})
+    doubted = doubt.doubted(episode.with_last_trial(evaluation=verdict).trials)
+    if verdict.passed or not doubted or not report.loaded:
+        return verdict
+    sound = feedback.from_report(*feedback.without(broken | doubted, report, tests))
+    only_doubted = "It failed only tests that are flaky, or that two attempts agree against."
+    return verdict.model_copy(update={"feedback": sound.feedback or only_doubted})
+
+
+def _pass_on_a_second_run(
+    report: Report,
+    tests: tuple[Test, ...],
+    broken: set[int],
+    run: Callable[[tuple[Test, ...]], Report],
+) -> set[int]:
+    steady = (Verdict.PASS, Verdict.COMPILE)
+    failed = [at for at, each in enumerate(report.outcomes) if each.verdict not in steady]
+    if not (report.loaded and (failed := [at for at in failed if at not in broken])):
+        return set()
+    again = run(tuple(tests[at] for at in failed)).outcomes
+    return {at for at, each in zip(failed, again, strict=False) if each.verdict is Verdict.PASS}
+
+
+def _digest(outcome: Outcome) -> str | None:
+    """Two attempts that crash alike do not agree on a value."""
+    if outcome.verdict is not Verdict.WRONG or "does not define" in outcome.detail:
+        return None
+    said = _WITHOUT_ITS_PLACE.search(outcome.detail)
+    return hashlib.sha256((said[0] if said else outcome.detail).encode()).hexdigest()[:12]

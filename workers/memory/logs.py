@@ -1,0 +1,181 @@
+"""Where a namespace's changes are kept, one a line: in a fleet's Redis, or in a file at home."""
+
+import contextlib
+import fcntl
+import json
+import os
+import threading
+import uuid
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self
+from urllib.parse import quote
+
+import redis
+
+from mulligan.workers.memory.lesson import FORMAT
+
+_BATCH = 1000
+_LOCK_SECONDS = 10
+
+# KEYS: the log. ARGV: a header, in case the log is new; then the lines.
+_APPEND = """
+if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('RPUSH', KEYS[1], ARGV[1]) end
+redis.call('RPUSH', KEYS[1], unpack(ARGV, 2))
+"""
+# KEYS: the log, and a draft of its successor. ARGV: the log's header, and the lines covered.
+_REPLACE = """
+local header = redis.call('LINDEX', KEYS[1], 0) or ''
+if header ~= ARGV[1] then return redis.call('UNLINK', KEYS[2]) end
+if redis.call('PERSIST', KEYS[2]) == 0 then return end
+for _, line in ipairs(redis.call('LRANGE', KEYS[1], ARGV[2], -1)) do
+  redis.call('RPUSH', KEYS[2], line)
+end
+redis.call('UNLINK', KEYS[1])
+redis.call('RENAME', KEYS[2], KEYS[1])
+"""
+
+
+class Place(NamedTuple):
+    """How far a log has been read."""
+
+    header: str = ""
+    """The log's first line, which changes whenever the log is rewritten."""
+    offset: int = 0
+
+
+class Log(Protocol):
+    name: str
+
+    def read(self, place: Place) -> tuple[Place, list[str]]:
+        """Some lines that follow the place; or the first ones, if it is in an earlier log."""
+
+    def append(self, lines: Sequence[str]) -> None: ...
+
+    def replace(self, place: Place, lines: Iterable[str]) -> None:
+        """Put these for all before the place, unless someone else has rewritten the log."""
+
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        """Keeps out others who want the lock. A bare `append` does not need it."""
+
+
+def _new_header() -> str:
+    return json.dumps({"format": FORMAT, "log": uuid.uuid4().hex})
+
+
+def _batches(lines: Iterable[str]) -> Iterator[list[str]]:
+    remaining = iter(lines)
+    while batch := list(islice(remaining, _BATCH)):
+        yield batch
+
+
+class RedisLog:
+    def __init__(self, client: redis.Redis, key: str) -> None:
+        self.name = key
+        self._client: Any = client
+
+    @classmethod
+    def of_namespace(cls, client: redis.Redis, namespace: str) -> Self:
+        return cls(client, f"mulligan:memory:{{{quote(namespace, safe='')}}}:log")
+
+    def read(self, place: Place) -> tuple[Place, list[str]]:
+        start = max(place.offset, 1)
+        pipeline = self._client.pipeline().lindex(self.name, 0).llen(self.name)
+        header, length, lines = pipeline.lrange(self.name, start, start + _BATCH - 1).execute()
+        # It is shorter if Redis came back without its last writes.
+        if place.header and (header != place.header or length < start):
+            return Place(), []
+        return Place(header or "", start + len(lines)), lines
+
+    def append(self, lines: Sequence[str]) -> None:
+        for batch in _batches(lines):
+            self._client.eval(_APPEND, 1, self.name, _new_header(), *batch)
+
+    def replace(self, place: Place, lines: Iterable[str]) -> None:
+        draft = f"{self.name}:draft:{uuid.uuid4().hex}"
+        self._client.pipeline().rpush(draft, _new_header()).expire(draft, 3600).execute()
+        for batch in _batches(lines):
+            self._client.rpushx(draft, *batch)
+        self._client.eval(_REPLACE, 2, self.name, draft, place.header, place.offset)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """If the lock expires first, the worst outcome is a duplicate."""
+        lock = self._client.lock(f"{self.name}:lock", timeout=_LOCK_SECONDS, sleep=0.005)
+        lock.acquire()
+        try:
+            yield
+        finally:
+            with contextlib.suppress(redis.RedisError):
+                lock.release()
+
+
+class FileLog:
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._path = path
+        self._held = threading.local()
+
+    @classmethod
+    def of_namespace(cls, home: Path, namespace: str) -> Self:
+        return cls(home / "memory" / f"{quote(namespace, safe='')}.jsonl")
+
+    def read(self, place: Place) -> tuple[Place, list[str]]:
+        try:
+            file = self._path.open("rb")
+        except FileNotFoundError:
+            return Place(), []
+        with file:
+            header = file.readline().decode(errors="replace").strip()
+            if place.header and header != place.header:
+                return Place(), []
+            start = file.seek(max(place.offset, file.tell()))
+            # A line with no end is still being written, or its writer was killed.
+            lines = [each for each in islice(file, _BATCH) if each.endswith(b"\n")]
+        end = start + sum(map(len, lines))
+        return Place(header, end), [each.decode(errors="replace") for each in lines]
+
+    def append(self, lines: Sequence[str]) -> None:
+        with self.locked():
+            if not self._path.exists():
+                self.replace(Place(), ())
+            with self._path.open("r+b") as file:
+                end = file.seek(-1, os.SEEK_END) + 1
+                if file.read() != b"\n":
+                    file.seek(0)
+                    file.seek(file.truncate(end - len(deque(file, maxlen=1)[0])))
+                file.write("".join(f"{each}\n" for each in lines).encode())
+                file.flush()
+                os.fsync(file.fileno())
+
+    def replace(self, place: Place, lines: Iterable[str]) -> None:
+        draft = self._path.with_suffix(".draft")
+        with self.locked():
+            if self.read(Place())[0].header != place.header:
+                return
+            with draft.open("wb") as file:
+                file.write(f"{_new_header()}\n".encode())
+                file.writelines(f"{each}\n".encode() for each in lines)
+                if place.header:
+                    with self._path.open("rb") as old:
+                        old.seek(place.offset)
+                        file.writelines(old)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self._path)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        if getattr(self._held, "lock", False):
+            yield
+            return
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.with_suffix(".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self._held.lock = True
+            try:
+                yield
+            finally:
+                self._held.lock = False

@@ -1,0 +1,169 @@
+"""The changes that a namespace's log holds, and the state that they add up to."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import reduce
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, Field, TypeAdapter
+
+from mulligan.workers.memory.lesson import Lesson
+from mulligan.workers.records import Record
+
+DEFAULT_CAP = 100_000
+_EPISODES_REMEMBERED = 20_000
+
+Effect = Literal["helped", "hurt", "neither"]
+
+
+class Added(Record):
+    """A lesson that is there already is confirmed, and keeps its counts."""
+
+    change: Literal["added"] = "added"
+    lesson: Lesson
+
+
+class Shown(Record):
+    change: Literal["shown"] = "shown"
+    episode: str
+    """Makes it count once, however often it is written."""
+    ids: tuple[str, ...]
+    effect: Effect
+    at: AwareDatetime
+
+
+class Dropped(Record):
+    change: Literal["dropped"] = "dropped"
+    ids: tuple[str, ...]
+
+
+class Merged(Record):
+    change: Literal["merged"] = "merged"
+    ids: tuple[str, ...]
+    into: Lesson
+
+
+class Split(Record):
+    change: Literal["split"] = "split"
+    id: str
+
+
+class Embedded(Record):
+    change: Literal["embedded"] = "embedded"
+    id: str
+    model: str
+    vector: str
+
+
+class Capped(Record):
+    change: Literal["capped"] = "capped"
+    most: int
+
+
+class Counted(Record):
+    """What a rewritten log keeps of its `Shown` changes."""
+
+    change: Literal["counted"] = "counted"
+    episodes: tuple[str, ...]
+
+
+Change = Added | Shown | Dropped | Merged | Split | Embedded | Capped | Counted
+CHANGE: TypeAdapter[Change] = TypeAdapter(Annotated[Change, Field(discriminator="change")])
+
+
+class Shelf:
+    """Any change may be applied twice, since a client may send it twice."""
+
+    def __init__(self) -> None:
+        self.lessons: dict[str, Lesson] = {}
+        self.vectors: dict[str, dict[str, str]] = defaultdict(dict)  # by model, then by lesson
+        self.cap = DEFAULT_CAP
+        self.latest = datetime.min.replace(tzinfo=UTC)
+        """Ages are reckoned from here, so that a namespace does not fade while nobody uses it."""
+        self._counted: dict[str, None] = {}
+        self._merged_into: dict[str, str] = {}
+
+    def apply(self, change: Change) -> list[str]:
+        """Returns the lessons that have to be indexed again."""
+        match change:
+            case Added(lesson=lesson):
+                known = self.lessons.get(lesson.id) or self.lessons.get(self.heir_of(lesson.id))
+                edited = known and known.id == lesson.id and known.text != lesson.text
+                if known and not edited:
+                    return self._put(known.confirmed_by(lesson))
+                return self._drop(lesson.id) + self._put(lesson)
+            case Shown():
+                self._count(change)
+            case Dropped(ids=ids):
+                return [dropped for each in ids for dropped in self._drop(each)]
+            case Merged():
+                return self._merge(change)
+            case Split(id=whole) if whole in self.lessons and self.lessons[whole].parts:
+                parts = self.lessons[whole].parts
+                return self._drop(whole) + [each for part in parts for each in self._put(part)]
+            case Embedded() if change.id in self.lessons:
+                self.vectors[change.model][change.id] = change.vector
+                return [change.id]
+            case Capped(most=most):
+                self.cap = most
+            case Counted(episodes=episodes):
+                self._counted |= dict.fromkeys(episodes)
+        return []
+
+    def as_changes(self) -> Iterator[Change]:
+        """The fewest changes that add up to this shelf."""
+        yield Capped(most=self.cap)
+        yield Counted(episodes=tuple(self._counted))
+        yield from (Added(lesson=each) for each in self.lessons.values())
+        for model, vectors in self.vectors.items():
+            yield from (Embedded(id=each, model=model, vector=it) for each, it in vectors.items())
+
+    def heir_of(self, lesson_id: str) -> str:
+        """The lesson that this one is now a part of, or else itself."""
+        return lesson_id if lesson_id in self.lessons else self._merged_into.get(lesson_id, "")
+
+    def _put(self, lesson: Lesson) -> list[str]:
+        self.lessons[lesson.id] = lesson
+        self.latest = max(self.latest, lesson.useful)
+        parts = list(lesson.parts)
+        for part in parts:
+            self._merged_into[part.id] = lesson.id
+            parts += part.parts
+        return [lesson.id]
+
+    def _drop(self, lesson_id: str) -> list[str]:
+        for vectors in self.vectors.values():
+            vectors.pop(lesson_id, None)
+        return [lesson_id] if self.lessons.pop(lesson_id, None) else []
+
+    def _count(self, shown: Shown) -> None:
+        if shown.episode in self._counted:
+            return
+        self._counted[shown.episode] = None
+        if len(self._counted) > 2 * _EPISODES_REMEMBERED:
+            self._counted = dict.fromkeys(list(self._counted)[-_EPISODES_REMEMBERED:])
+        for each in shown.ids:
+            if lesson := self.lessons.get(self.heir_of(each)):
+                helped = shown.effect == "helped"
+                counts = {
+                    "shown": lesson.shown + 1,
+                    "helped": lesson.helped + helped,
+                    "hurt": lesson.hurt + (shown.effect == "hurt"),
+                    "useful": max(lesson.useful, shown.at) if helped else lesson.useful,
+                }
+                self._put(lesson.model_copy(update=counts))
+
+    def _merge(self, merged: Merged) -> list[str]:
+        if not all(each in self.lessons for each in merged.ids):
+            return []  # one was forgotten meanwhile, and must not come back in other words
+        parts = tuple(self.lessons[each] for each in merged.ids)
+        totals = {
+            name: sum(getattr(part, name) for part in parts) for name in ("shown", "helped", "hurt")
+        }
+        whole = reduce(Lesson.confirmed_by, parts).model_copy(
+            update=merged.into.model_dump(include={"id", "text", "written", "compaction"})
+            | totals
+            | {"parts": parts}
+        )
+        return [each for part in parts for each in self._drop(part.id)] + self._put(whole)
