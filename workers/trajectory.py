@@ -10,6 +10,7 @@ _LABELLED = r"(?:Action(?: \d+)?[*_]{0,2} ?:[*_]{0,2}\s*)+(.+)"
 _ACTION_LINE = re.compile(rf"^[ \t*_#>-]*{_LABELLED}", re.IGNORECASE | re.MULTILINE)
 _ACTION_IN_A_LINE = re.compile(rf"(?<=[\s*]){_LABELLED}", re.IGNORECASE)
 _THOUGHT = re.compile(r"^\W*Thought(?: \d+)?[*_]{0,2} ?:[*_]{0,2}\s*", re.IGNORECASE)
+_REPEATED = "You did that before, with the same result. Do something else."
 _FIRST_MOVES_KEPT = 2
 OUT_OF_ROOM = "max_steps", "The trial was stopped, as it had grown too long for the model."
 
@@ -32,6 +33,14 @@ def cut_short(moves: Sequence[Move], settings: Settings) -> tuple[str, str] | No
     if len(moves) >= settings.max_steps:
         return "max_steps", f"The trial was stopped after {len(moves)} steps."
     return None
+
+
+def observed(moves: Sequence[Move]) -> str:
+    """What the actor is told after its last move. Small models do not notice that they loop."""
+    *earlier, last = moves
+    outcomes = [(each.action, each.observation) for each in earlier[-1:]]
+    again = last.action and outcomes == [(last.action, last.observation)]
+    return f"Observation: {last.observation}" + (f"\n{_REPEATED}" if again else "")
 
 
 def shortened(moves: Sequence[Move], most: int) -> str:

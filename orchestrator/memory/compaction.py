@@ -12,7 +12,7 @@ from mulligan.workers.records import Usage
 from mulligan.workers.settings import Settings
 
 _LARGEST_GROUP = 4
-_RELATED = 0.35
+_RELATED = 0.2
 
 
 def related_groups(namespace: Namespace) -> list[list[Lesson]]:

@@ -18,12 +18,17 @@ class Request:
 
     @property
     def text(self):
+        if "input" in self.body:
+            return "\n".join(self.body["input"])
         return "\n".join(message["content"] for message in self.body["messages"])
 
     @property
     def role(self):
+        if self.path.endswith("/embeddings"):
+            return "embedding"
         system = self.body["messages"][0]["content"]
         marks = {"reflects": "reflector", "write tests": "tests", "strict judge": "judge"}
+        marks |= {"distil a lesson": "distiller", "merge related lessons": "compactor"}
         return next((role for mark, role in marks.items() if mark in system), "actor")
 
     @property
@@ -67,6 +72,14 @@ DROP, HANG, DRIP = "<drop the connection>", "<never answer>", "<send spaces for 
 
 def fenced(code):
     return f"Here it is:\n```python\n{code}\n```"
+
+
+def embeddings(request, vector_of):
+    data = [
+        {"index": at, "embedding": vector_of(it)} for at, it in enumerate(request.body["input"])
+    ]
+    usage = {"prompt_tokens": 7, "total_tokens": 7}
+    return Raw(json.dumps({"data": data, "model": "embedder", "usage": usage}).encode())
 
 
 class ModelServer(ThreadingHTTPServer):

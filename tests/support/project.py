@@ -31,7 +31,7 @@ class Project:
         self.command = MULLIGAN
         self._mark = uuid.uuid4().hex
         self.environment = {name: os.environ[name] for name in _KEPT if name in os.environ}
-        self.environment["TEST_MARK"] = self._mark
+        self.environment |= {"TEST_MARK": self._mark, "XDG_DATA_HOME": str(folder / "data")}
 
     def write_tasks(self, *tasks):
         (self.folder / "tasks.jsonl").write_text("".join(json.dumps(each) + "\n" for each in tasks))
@@ -56,6 +56,9 @@ class Project:
 
     def run(self, server, *flags, expect=0, **environment):
         return finish(self.start_run(server, *flags, **environment), expect)
+
+    def lessons(self, *flags):
+        return json.loads(self.mulligan("memory", "list", "--json", *flags).stdout)
 
     def lines(self, name="results.jsonl"):
         path = self.out / name

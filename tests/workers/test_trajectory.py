@@ -98,3 +98,15 @@ def test_an_answer_is_found_behind_its_markup(reply):
 )
 def test_an_actions_argument_is_found(action):
     assert parse_action(action) == ("finish", "Vik (town)")
+
+
+def test_the_actor_is_told_when_it_repeats_itself():
+    look, walk = (
+        Move(action="look", observation="A room."),
+        Move(action="go", observation="A room."),
+    )
+
+    assert (
+        trajectory.observed([look]) == trajectory.observed([look, walk]) == "Observation: A room."
+    )
+    assert "You did that before" in trajectory.observed([walk, look, look])

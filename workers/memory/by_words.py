@@ -46,7 +46,9 @@ def terms_of(text: str) -> list[str]:
 
 def are_near_duplicates(first: str, second: str) -> bool:
     """Nearly the same words in the same order, and none added, lost or swapped that matters."""
-    ours, theirs = (re.findall(r"\w+|[-+*/%<>=!]+(?![a-z])", it.lower()) for it in (first, second))
+    ours, theirs = (
+        re.findall(r"\w+|!=|[-+*/%<>=]+(?![a-z])", it.lower()) for it in (first, second)
+    )
     differing = set(ours) ^ set(theirs)
     if any(not each[0].isalnum() or _CHANGES_THE_SENSE.fullmatch(each) for each in differing):
         return False
@@ -80,8 +82,8 @@ class WordIndex:
                 self._writer.delete_documents_by_term("id", lesson_id)
             if lesson:
                 self._indexed.add(lesson_id)
-                text = " ".join(terms_of(lesson.text))
-                both = " ".join([text, *terms_of(" ".join(lesson.subjects))])
+                text = " ".join(words_of(lesson.text))
+                both = " ".join(terms_of(" ".join([lesson.text, *lesson.subjects])))
                 self._writer.add_document(tantivy.Document(id=lesson_id, all=both, text=text))
         self._writer.commit()
         self._reopen()
@@ -93,7 +95,11 @@ class WordIndex:
         return {each: self._likeness(wanted, shelf.lessons[each]) for each in found}
 
     def worded_like(self, text: str, most: int) -> list[str]:
-        return self._candidates("text", self._vector(text), most)
+        return self._candidates("text", set(words_of(text)), most)
+
+    def possible_twins(self, text: str) -> list[str]:
+        words = set(words_of(text))
+        return self._candidates("text", words, 8, filter(_CHANGES_THE_SENSE.fullmatch, words))
 
     def cosine(self, first: str, second: str) -> float:
         return _dot(self._vector(first), self._vector(second))
@@ -105,23 +111,26 @@ class WordIndex:
             return min(1.5 * by_text, 1.0)
         return min(max(by_task, by_text) + min(by_task, by_text) / 4, 1.0)
 
-    def _candidates(self, field: str, terms: Iterable[str], most: int) -> list[str]:
+    def _candidates(self, field: str, terms: Iterable[str], most: int, required: Iterable[str] = ()) -> list[str]:
         """Common terms are left out, so that a search's cost hardly grows with the namespace."""
-        queries: list[tantivy.Query] = []
+        clauses: list[tuple[tantivy.Occur, str]] = []
         postings = 0
-        known = sorted((count, term) for term in terms if (count := self._frequency(term)))
+        known = sorted((count, term) for term in terms if (count := self._frequency(field, term)))
         for count, term in known[:_RAREST_TERMS]:
-            if (postings := postings + count) > _MOST_POSTINGS and queries:
+            if (postings := postings + count) > _MOST_POSTINGS and clauses:
                 break
-            queries.append(tantivy.Query.term_query(self._schema, field, term, "freq"))
-        either = tantivy.Query.boolean_query([(tantivy.Occur.Should, each) for each in queries])
-        hits = self._searcher.search(either, most, count=False).hits
+            clauses.append((tantivy.Occur.Should, term))
+        clauses += [(tantivy.Occur.Must, term) for term in required]
+        query = tantivy.Query.boolean_query(
+            [(how, tantivy.Query.term_query(self._schema, field, it, "freq")) for how, it in clauses]
+        )
+        hits = self._searcher.search(query, most, count=False).hits
         return [self._searcher.doc(address)["id"][0] for _, address in hits]
 
     def _vector(self, text: str) -> dict[str, float]:
         size = len(self._indexed)
         weights = {
-            term: (1 + math.log(count)) * math.log(2 + size / max(self._frequency(term), 1))
+            term: (1 + math.log(count)) * math.log(2 + size / max(self._frequency("all", term), 1))
             for term, count in Counter(terms_of(text)).items()
         }
         length = math.hypot(*weights.values())
@@ -129,8 +138,8 @@ class WordIndex:
 
     def _reopen(self) -> None:
         self._index.reload()
-        self._searcher = searcher = self._index.searcher()
-        self._frequency = lru_cache(100_000)(lambda term: searcher.doc_freq("all", term))
+        self._searcher = self._index.searcher()
+        self._frequency = lru_cache(100_000)(self._searcher.doc_freq)
 
 
 def _dot(first: dict[str, float], second: dict[str, float]) -> float:

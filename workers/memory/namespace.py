@@ -154,7 +154,7 @@ class Namespace:
         batch: list[Lesson] = []
         accepted: dict[str, Lesson] = {}
         for lesson in lessons:
-            candidates = [lesson.id, *index.worded_like(lesson.text, 5)]
+            candidates = [lesson.id, *index.possible_twins(lesson.text)]
             known = (shelf.lessons.get(each) or accepted.get(each) for each in candidates)
             twins = (it for it in known if it and are_near_duplicates(it.text, lesson.text))
             twin = next(twins, lesson)

@@ -113,7 +113,7 @@ def _play(environment: Environment, task: Game, memory: Memory, tools: Tools) ->
         observation = seen.text if move.action and not cut_off else _FORMAT
         moves.append(move.model_copy(update={"observation": observation}))
         messages.append({"role": "assistant", "content": said or "(nothing)"})
-        messages.append({"role": "user", "content": f"Observation: {observation}"})
+        messages.append({"role": "user", "content": trajectory.observed(moves)})
         ending = _LOST if seen.over else trajectory.cut_short(moves, tools.settings)
     end, why = ending if ending and not seen.won else (None, "")
     return Attempt(

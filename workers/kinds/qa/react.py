@@ -101,7 +101,7 @@ def answer(messages: list[Message], reader: Reader, tools: Tools) -> Attempt:
             act = {"search": reader.search, "lookup": reader.lookup}.get(name)
             observation = act(argument) if act and argument else _FORMAT
             moves.append(move.model_copy(update={"observation": observation}))
-            messages.append(envelope | {"content": f"Observation: {observation}"})
+            messages.append(envelope | {"content": trajectory.observed(moves)})
             if ending := trajectory.cut_short(moves, tools.settings):
                 return _unfinished(moves, *ending)
 

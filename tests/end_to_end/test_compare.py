@@ -1,0 +1,72 @@
+import json
+import re
+from collections import Counter
+
+from support.model_server import Failure, fenced
+from support.tasks import number_of, question, right_adder, right_answer
+
+
+def test_an_ablation_pays_for_each_first_trial_once_and_holds_one_budget(project, serve):
+    """Task 0 is right at once, 1 when it is warmer, 2 after feedback, and 3 after a reflection."""
+
+    def script(request):
+        n = number_of(request)
+        if request.role != "actor":
+            return f"assert add{n}(1) == {n + 1}" if request.role == "tests" else "Just add."
+        warm = 0.2 < request.body["temperature"] < 0.8
+        if [True, warm, request.is_repair, "Just add" in request.text][n]:
+            return right_adder(request)
+        return fenced(f"def add{n}(x):\n    return x + oops{len(server.requests)}")
+
+    server = serve(script)
+    rows = [{"id": n, "prompt": f"Write add{n}.", "entry_point": f"add{n}"} for n in range(4)]
+    project.write_tasks(
+        *(row | {"test": f"assert add{n}(9) == {n + 9}"} for n, row in enumerate(rows))
+    )
+    command = ["ablate", "tasks.jsonl", "--model", "m", "--api-base", server.url, "--out", "out"]
+    command += ["--sandbox", "bubblewrap", "--max-trials", 2, "--price", "1,1", "--concurrency", 1]
+
+    project.mulligan(*command, "--max-tokens-total", 110 * 6, expect=3)
+    assert len(server.requests) == 6
+    done = project.mulligan(*command, "--max-tokens-total", "none")
+
+    asked = [each for each in server.requests if each.role != "reflector" and not each.is_repair]
+    firsts = Counter((each.role, each.body["temperature"]) for each in asked)
+    assert firsts == {("actor", 0.2): 4, ("tests", 0.2): 4, ("actor", 0.5): 3}
+    figures = json.loads(project.mulligan("compare", "out", "--json").stdout)
+    assert [(it["name"], it["first_try"], it["solved"], it["calls"]) for it in figures["arms"]] == [
+        ("single", 0.25, 0.25, 4),
+        ("retry", 0.25, 0.5, 11),
+        ("last-attempt", 0.25, 0.5, 11),
+        ("reflexion", 0.25, 0.75, 14),
+    ]
+    assert figures["paid"]["calls"] == len(server.requests) == 20
+    against_retry = figures["arms"][3]["against"]["retry"]
+    assert (against_retry["gained"], against_retry["lost"]) == (["2", "3"], ["1"])
+    assert re.search(r"reflexion against retry: \+25.0 points .* no clear difference", done.stdout)
+
+
+def test_compare_pairs_tasks_leaves_errors_out_and_warns(project, serve):
+    def script(request):
+        n, model = int(re.search(r"twice (\d+)", request.text)[1]), request.body["model"]
+        if (n, model) == (0, "b"):
+            return Failure(400, "content filter")
+        return right_answer(request) if (model == "a") == (n == 1) else "Answer: -1"
+
+    server = serve(script)
+    project.write_tasks(*map(question, range(14)))
+    flags = ("--strategy", "single", "--price", "1,0")
+    project.run(server, *flags, "--model", "a", "--out", "a")
+    project.run(server, *flags, "--model", "b", "--out", "b", "--limit", 13, expect=1)
+
+    done = project.mulligan("compare", "a", "b", "--json")
+
+    figures = json.loads(done.stdout)
+    assert (figures["tasks"], figures["left_out"]) == (12, {"error": 1, "unpaired": 1})
+    assert (figures["difference"], figures["verdict"]) == (10 / 12, "better")
+    assert (len(figures["gained"]), figures["lost"]) == (11, ["q1"])
+    assert (figures["a"]["tokens_per_solved"], figures["a"]["cost_per_solved"]) == (1320, 0.0012)
+    assert "only one run has q13" in done.stderr
+    assert "The models differ: a and b" in done.stderr
+    assert "+0.0 points" in project.mulligan("compare", "a", "a").stdout
+    assert "holds no ablation" in project.mulligan("compare", "a", expect=2).stderr

@@ -1,0 +1,73 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mulligan.sandbox.types import Outcome, Report, Verdict
+from mulligan.workers import doubt
+from mulligan.workers.kinds.code import doubting
+from mulligan.workers.loop import actors_temperature, handed_in, next_stage, starts_afresh
+from mulligan.workers.records import Attempt, Episode, Trial
+from mulligan.workers.settings import Settings
+
+TESTS = tuple(f"assert f({x}) == 0" for x in range(4))
+START = Episode(task_id="t", sample=0, steered_by="", graded_by="", loop="doubting", tests=TESTS)
+
+
+def tried(episode, settings, *runs):
+    """Each run gives the answer's values, for the tests that are asked for."""
+    values = iter(runs)
+    trial = Trial(attempt=Attempt(answer=str(runs[0])), fresh=starts_afresh(episode, settings))
+
+    def run(tests):
+        own = next(values, runs[0])
+        got = [own[TESTS.index(each)] for each in tests]
+        wrong = (Outcome(Verdict.WRONG if it else Verdict.PASS, f"got {it}") for it in got)
+        return Report(tuple(wrong), len(tests))
+
+    episode = episode.with_trials(*episode.trials, trial)
+    return episode.with_last_trial(evaluation=doubting.evaluate(episode, TESTS, run))
+
+
+def test_a_test_that_passes_when_it_runs_again_is_marked_and_not_reflected_on():
+    alone = tried(START, Settings(), [0, 0, 0, 1], [0, 0, 0, 0])
+    with_another = tried(START, Settings(), [0, 0, 1, 1], [0, 0, 1, 0])
+
+    assert doubt.flaky(alone.trials) == doubt.flaky(with_another.trials) == {3}
+    assert next_stage(alone, Settings()) == "grade"
+    feedback = with_another.trials[0].evaluation.feedback
+    assert TESTS[2] in feedback
+    assert TESTS[3] not in feedback
+
+
+def test_a_repair_that_agrees_with_what_it_saw_makes_no_test_suspect():
+    episode = START
+    for values in ([0, 0, 1, 1], [0, 0, 2, 2], [0, 0, 0, 2]):
+        episode = tried(episode, Settings(), values)
+
+    assert [trial.fresh for trial in episode.trials] == [True, True, False]
+    assert doubt.suspects(episode.trials) == set()
+
+
+def test_retries_grow_warmer_up_to_one():
+    settings = Settings(strategy="retry", temperature=0.2, temperature_step=0.3)
+    trials = [Trial(attempt=Attempt(answer=""))] * 4
+    episodes = [START.with_trials(*trials[:made]) for made in range(5)]
+
+    assert [actors_temperature(each, settings) for each in episodes] == [0.2, 0.5, 0.8, 1, 1]
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 2), min_size=4, max_size=4), min_size=5, max_size=5),
+    st.sampled_from(["reflexion", "retry", "last-attempt"]),
+)
+def test_the_attempt_handed_in_is_the_first_that_no_other_beats_on_sound_tests(attempts, strategy):
+    settings, episode = Settings(max_trials=5, strategy=strategy), START
+    while (stage := next_stage(episode, settings)) != "grade":
+        if stage == "reflect":
+            episode = episode.with_last_trial(reflection="r")
+        else:
+            episode = tried(episode, settings, attempts[len(episode.trials)])
+
+    made, aside = attempts[: len(episode.trials)], doubt.doubted(episode.trials)
+    passes = [sum(not it for at, it in enumerate(each) if at not in aside) for each in made]
+    assert handed_in(episode) == passes.index(max(passes))
+    assert strategy == "retry" or sum(trial.fresh for trial in episode.trials) <= 2
