@@ -11,9 +11,9 @@ from mulligan.orchestrator.folder import RunFolder
 from mulligan.orchestrator.plan import Plan
 from mulligan.orchestrator.results import Transcript
 from mulligan.orchestrator.scratch import DiskSet, scratch_database
-from mulligan.orchestrator.tasks.taskset import Entry
-from mulligan.workers.records import Call, Trial, Usage
-from mulligan.workers.settings import PAPERS_LOOP
+from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
+from mulligan.workers.records import Trial, Usage
+from mulligan.workers.settings import PAPERS_LOOP, Settings
 
 RECORD = "ablation.json"
 ARMS: dict[str, dict[str, Any]] = {
@@ -23,7 +23,12 @@ ARMS: dict[str, dict[str, Any]] = {
     "reflexion": {"strategy": "reflexion"},
     "paper": {"loop": "paper", **PAPERS_LOOP},
 }
-_BASELINES = ("single", "retry")
+_BASELINES = {
+    "retry": ("single",),
+    "last-attempt": ("single", "retry"),
+    "reflexion": ("single", "retry", "paper"),
+    "paper": ("single",),
+}
 
 
 def arms_in(path: Path) -> list[str]:
@@ -39,10 +44,13 @@ def _transcripts(path: Path, but: str = "") -> Iterator[Transcript]:
 class ArmPlan(Plan):
     """An episode takes over what another arm has paid for of its first trial."""
 
-    def share_with_other_arms(self, path: Path, arm: str) -> None:
+    def __init__(self, tasks: TaskSet, settings: Settings) -> None:
+        super().__init__(tasks, settings)
         self._shared = scratch_database(
             "CREATE TABLE firsts (episode, part, transcript, PRIMARY KEY (episode, part))"
         )
+
+    def share_with_other_arms(self, path: Path, arm: str) -> None:
         for each in _transcripts(path, but=arm):
             episode = each.episode
             done = {
@@ -58,18 +66,24 @@ class ArmPlan(Plan):
                         [episode.key, step, part.model_dump_json()],
                     )
 
-    def start(self, entry: Entry, sample: int) -> Transcript:
-        episode = self.episode(entry, sample)
-        calls: list[Call] = []
+    def start(self, entry: Entry, sample: int, unfinished: Transcript | None) -> Transcript:
+        own = super().start(entry, sample, unfinished)
+        episode, calls = own.episode, list(own.calls)
+        needed = {
+            "act.1": not episode.trials,
+            # The journal replays these, and each arm makes of them what it will.
+            "tests.1": episode.tests is None,
+            "evaluate.1": episode.judged and not episode.trials,
+        }
         query = "SELECT part, transcript FROM firsts WHERE episode = ?"
         for step, stored in self._shared.execute(query, [episode.key]):
-            part = Transcript.model_validate_json(stored)
-            if step == "act.1":
-                first = part.episode.trials[0]
-                episode = episode.with_trials(Trial(attempt=first.attempt, lessons=first.lessons))
-            # The journal replays the others, and each arm makes of them what it will.
-            if {"act.1": True, "tests.1": episode.tests is None}.get(step, episode.judged):
-                calls += part.calls
+            if needed[step]:
+                part = Transcript.model_validate_json(stored)
+                calls += [each for each in part.calls if each not in calls]
+                if step == "act.1":
+                    first = part.episode.trials[0]
+                    trial = Trial(attempt=first.attempt, lessons=first.lessons)
+                    episode = episode.with_trials(trial)
         return Transcript(episode=episode, calls=calls)
 
 
@@ -98,12 +112,11 @@ def figures(path: Path, arms: list[Side]) -> dict[str, Any]:
             | {
                 "against": {
                     other.name: comparison.difference(other, arm, tasks)
-                    for other in arms[:place]
-                    if other.name in _BASELINES or arm.name == "paper"
-                    if other.name != "last-attempt"
+                    for other in arms
+                    if other.name in _BASELINES.get(arm.name, ())
                 }
             }
-            for place, arm in enumerate(arms)
+            for arm in arms
         ],
         "paid": paid(path).model_dump(),
         "warnings": comparison.cautions(arms),

@@ -86,10 +86,11 @@ def _parser() -> argparse.ArgumentParser:
             for option in options.GROUPS[title]:
                 group.add_argument(option.flag, metavar=option.metavar, help=option.help)
 
-    solving = (
-        "model server waits kind strategy loop acting evaluators memory namespace retrieval cap "
-        "pace limits sandbox tasks logs"
+    ablating = (
+        "model server waits kind loop acting evaluators memory namespace retrieval pace limits "
+        "sandbox tasks logs"
     )
+    solving = f"strategy {ablating} cap"
     add(
         "run:run",
         "TASKS --model MODEL --out DIR",
@@ -123,7 +124,7 @@ def _parser() -> argparse.ArgumentParser:
         "TASKS --model MODEL --out DIR",
         "run several strategies from the same first attempts",
         "task_file config arms",
-        f"folder fleet {solving}".replace(" strategy", "").replace(" cap", ""),
+        f"folder fleet {ablating}",
     )
     add(
         "merge:merge",

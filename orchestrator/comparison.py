@@ -31,6 +31,7 @@ class Side:
         record = folder.existing_record()
         self.path, self.name = path, name or str(path)
         self.settings = Settings.model_validate(record["settings"])
+        self.file_digest = record["tasks"]["digest"]
         self.digests = folder.digests("task")
         self.graders: set[str] = set()
         size = Size(**record["size"])
@@ -121,6 +122,8 @@ def cautions(sides: Sequence[Side]) -> list[str]:
                 f"{each.name} shared memory among its tasks, so they are not independent and the "
                 "interval is too narrow. Compare a run with --memory frozen."
             )
+        if each.settings.memory != "task" and each.settings.own_lessons == "allow":
+            found.append(f"In {each.name} a task could be shown lessons that it had taught itself.")
     return found
 
 
@@ -132,7 +135,9 @@ def _differences(a: Side, b: Side, tasks: Sequence[str]) -> list[str]:
     both = (task for task in tasks if task in a.digests and task in b.digests)
     if changed := [task for task in both if a.digests[task] != b.digests[task]]:
         found.append(f"The task sets differ in the text or tests of {some_of(changed)}.")
-    for role in ("actor", "reflector", "tests"):
+    elif a.file_digest != b.file_digest and not found:
+        found.append("The task sets differ: they were read from files with other contents.")
+    for role in (each for each in a.settings.roles if each in b.settings.roles):
         ours, theirs = (each.settings.model_for(role).model for each in (a, b))
         if ours != theirs:
             whose = "" if role == "actor" else f" of the {role} stage"

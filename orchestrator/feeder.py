@@ -64,7 +64,7 @@ class Feeder:
             starts = []
             for sample in range(plan.size.samples_of(entry.id)):
                 if (key := episode_key(entry.id, sample)) not in self._ended:
-                    past = self._unfinished.get(key) or plan.start(entry, sample)
+                    past = plan.start(entry, sample, self._unfinished.get(key))
                     to = destination(past.episode, plan.tasks.kind, plan.settings)
                     starts.append(Start(past.episode, to, past.calls))
             if starts:

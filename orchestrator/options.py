@@ -75,7 +75,7 @@ NAMESPACE = [
 ]
 RETRIEVAL = [
     Option("embedding_model", "MODEL", "find lessons by this model's embeddings, not by words"),
-    Option("min_likeness", "X", "from 0 to 1 (default: 0.25 by words, 0.45 by embeddings)"),
+    Option("min_likeness", "X", "from 0 to 1 (default: 0.3 by words, 0.45 by embeddings)"),
 ]
 CAP = [Option("max_lessons", "N", "the namespace's cap from now on (at first: 100,000)")]
 EVALUATORS = [

@@ -66,8 +66,8 @@ class Plan:
     def signals(self, entry: Entry) -> Signals:
         return self.tasks.signals(entry, self.settings)
 
-    def start(self, entry: Entry, sample: int) -> Transcript:
-        return Transcript(episode=self.episode(entry, sample), calls=[])
+    def start(self, entry: Entry, sample: int, unfinished: Transcript | None) -> Transcript:
+        return unfinished or Transcript(episode=self.episode(entry, sample), calls=[])
 
     def episode(self, entry: Entry, sample: int) -> Episode:
         signals = self.signals(entry)

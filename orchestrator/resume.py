@@ -58,7 +58,7 @@ def begin_or_resume(
     if sandbox and sandbox not in (known := [record["sandbox"], *record["other_sandboxes"]]):
         record["sandbox"], *record["other_sandboxes"] = filter(None, [*known, sandbox])
     folder.write_run_record(record)
-    if plan.frozen and plan.frozen.shelf.lessons:
+    if plan.frozen:
         folder.write_lessons(exports.lines_of(plan.frozen.shelf))
     folder.write_digests(plan.tasks.digests(), plan.digests)
     folder.remove(files.SUMMARY)  # from here on it would be out of date

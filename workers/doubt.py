@@ -37,9 +37,14 @@ def doubted(trials: Sequence[Trial]) -> set[int]:
 
 
 def is_settled(trials: Sequence[Trial]) -> bool:
-    """Whether an attempt has failed only tests that are in doubt, so that a repair could harm."""
+    """Whether a repair is likelier to harm than to help.
+
+    It is if an attempt has failed only tests that are in doubt, or if the tests have been caught
+    out twice, so that the others are no guide either.
+    """
     aside = doubted(trials)
-    return any(_failed(trial) and _failed(trial) <= aside for trial in trials)
+    blameless = any(_failed(trial) and _failed(trial) <= aside for trial in trials)
+    return blameless or len(suspects(trials)) > 1
 
 
 def actor_repeats_itself(trials: Sequence[Trial]) -> bool:
@@ -63,10 +68,11 @@ def agreement(trial: Trial, trials: Sequence[Trial]) -> tuple[int, float]:
 def _open_to_doubt(checks: Sequence[Check]) -> set[tuple[int, str]]:
     """Each failed test that may be the one at fault, with the value that it refused.
 
-    An attempt that fails an example is taken to be wrong, unless the other tests outvote that.
+    An attempt that fails an example is taken to be wrong, unless it passes three other tests
+    and fails none.
     """
     failed = [check for check in checks if not check.passed]
-    outvoted = all(check.example for check in failed) and len(checks) - len(failed) > 2
+    outvoted = len(failed) == 1 and len(checks) > 3
     if any(check.example for check in failed) and not outvoted:
         return set()
     return {(at, check.gave) for at, check in enumerate(checks) if check.gave}

@@ -94,7 +94,8 @@ def handed_in(episode: Episode, after: int | None = None) -> int:
         ground = trial.ground or verdict
         sound = trial.attempt.defect is None, verdict.reason != "compile"
         if episode.loop == "doubting":
-            return *doubt.agreement(trial, trials), *sound, bool(trial.ground) <= verdict.passed
+            overruled = trial.ground is not None and not verdict.passed
+            return *doubt.agreement(trial, trials), *sound, not overruled
         return verdict.passed, ground.passed, verdict.score, *sound
 
     return trials.index(max(trials, key=merit))

@@ -12,6 +12,7 @@ from mulligan.workers.records import Episode, Grade, Stage, Trial
 from mulligan.workers.tools import Tools
 
 MAY_SEE_KEY = ("evaluate", "grade")
+_NOT_GRADED: Any = {"reflection": True, "fresh": True, "evaluation": {"feedback", "checks"}}
 
 
 def write_tests(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
@@ -38,7 +39,7 @@ def grade(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
     grades: dict[str, Grade] = {}
     graded = []
     for trial in episode.trials:
-        identity = trial.model_dump_json(exclude={"reflection", "fresh"})
+        identity = trial.model_dump_json(exclude=_NOT_GRADED)
         if identity not in grades:
             grades[identity] = kind.grade(task, trial, tools)
         graded.append(trial.model_copy(update={"grade": grades[identity]}))

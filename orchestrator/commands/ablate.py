@@ -15,8 +15,9 @@ from mulligan.orchestrator.errors import FAILED, OK, InputError
 from mulligan.orchestrator.execute import execute
 from mulligan.orchestrator.fleets import salvage
 from mulligan.orchestrator.folder import LockedFolder, RunFolder
+from mulligan.orchestrator.resume import setting_differences
 from mulligan.orchestrator.tasks.taskset import TaskSet
-from mulligan.workers.settings import LIMITS, Settings
+from mulligan.workers.settings import LIMITS, ROLES, Settings
 
 _USUAL_ARMS = ["single", "retry", "last-attempt", "reflexion"]
 _FIRST_TEMPERATURE, _RETRYS_STEP = 0.2, 0.3
@@ -32,6 +33,7 @@ def ablate(path: Path, config: Config, named: str | None) -> int:
         plans = {arm: ablation.ArmPlan(tasks, _settings_of(arm, common)) for arm in arms}
         for plan in plans.values():
             get_ready_to_solve(plan, config, console)
+        _check_other_arms(out, common.model_copy(update={"kind": tasks.kind_name}), tasks)
         out.mkdir(parents=True, exist_ok=True)
         limits = common.model_dump(include={*LIMITS, "price"})
         (out / ablation.RECORD).write_text(json.dumps({"format": 1, "limits": limits}) + "\n")
@@ -70,6 +72,23 @@ def _settings_of(arm: str, common: Settings) -> Settings:
     if common.model_for("actor").temperature is None:
         own["temperature"] = _FIRST_TEMPERATURE
     return common.model_copy(update=own)
+
+
+def _check_other_arms(out: Path, common: Settings, tasks: TaskSet) -> None:
+    """Their first attempts are taken over, so they must be of the same tasks and model."""
+    for arm in ablation.arms_in(out):
+        record = RunFolder(out / arm).existing_record()
+        stored = Settings.model_validate(record["settings"])
+        # Another stage's model may be mended: each arm's own resume decides that.
+        sources = {role: common if role == "actor" else stored for role in ROLES}
+        stages = {role: it.stages[role] for role, it in sources.items() if role in it.stages}
+        now = _settings_of(arm, common).model_copy(update={"stages": stages})
+        found = setting_differences(stored, now)
+        found += [f"the task file {tasks.path} differs"] * (
+            record["tasks"]["digest"] != tasks.digest
+        )
+        if found and "actor" in record["reported_models"]:
+            raise InputError("\n  ".join([f"{out / arm} is of a different ablation:", *found]))
 
 
 def _with_stored_limits(settings: Settings, out: Path) -> Settings:

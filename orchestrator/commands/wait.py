@@ -13,8 +13,10 @@ from mulligan.orchestrator.drive import Driver
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.fleets import Fleet
 from mulligan.orchestrator.folder import LockedFolder
+from mulligan.orchestrator.memory import exports
 from mulligan.orchestrator.record import new_id
 from mulligan.workers.fleet.ledger import Ledger
+from mulligan.workers.memory.namespace import Namespace
 from mulligan.workers.settings import Settings
 
 
@@ -25,6 +27,8 @@ def wait(run: str, config: Config) -> int:
         with LockedFolder(out) as folder:
             record = _adopt(folder, ledger) | {"left_on": fleet.address}
             folder.write_run_record(record)
+            if record["frozen_memory"]:  # so that `run` can try its errors again
+                folder.write_lessons(exports.lines_of(Namespace(ledger.frozen_lessons()).shelf()))
             folder.remove(files.SUMMARY)
             structlog.contextvars.bind_contextvars(run=run)
             console.keep_log(out / files.LOG)

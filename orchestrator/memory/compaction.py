@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mulligan.orchestrator.memory.calls import ask
 from mulligan.workers.memory.learning import text_of
-from mulligan.workers.memory.lesson import Lesson
+from mulligan.workers.memory.lesson import Lesson, digest
 from mulligan.workers.memory.namespace import Namespace
 from mulligan.workers.memory.shelf import Merged, Split
 from mulligan.workers.prompts import Templates
@@ -41,10 +41,9 @@ def merge(
         if not text or reply.truncated or text.lstrip("*`").upper().startswith("SEPARATE"):
             yield 0, reply.usage
             continue
-        whole = Lesson.new(text)
         # An id of its own, even if the model chose the words of one of the parts.
-        own_id = Lesson.new(" ".join([text, *ids])).id
-        into = whole.model_copy(update={"id": own_id, "compaction": number})
+        own = {"id": digest(" ".join([text, *ids])), "compaction": number}
+        into = Lesson.new(text).model_copy(update=own)
         namespace.write([Merged(ids=ids, into=into)])
         yield len(group), reply.usage
 

@@ -41,6 +41,8 @@ def test_an_ablation_pays_for_each_first_trial_once_and_holds_one_budget(project
         ("reflexion", 0.25, 0.75, 14),
     ]
     assert figures["paid"]["calls"] == len(server.requests) == 20
+    other_model = project.mulligan(*command, "--model", "n", "--arms", "paper", expect=2)
+    assert '--model was "m", and is now "n"' in other_model.stderr
     against_retry = figures["arms"][3]["against"]["retry"]
     assert (against_retry["gained"], against_retry["lost"]) == (["2", "3"], ["1"])
     assert re.search(r"reflexion against retry: \+25.0 points .* no clear difference", done.stdout)

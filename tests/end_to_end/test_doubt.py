@@ -8,6 +8,7 @@ RIGHT = "return 2 * x"
 ALSO_RIGHT = "return x + x"
 BENT = "return 7 if x == 3 else 2 * x"
 SQUARES = "return x * x"
+HOARDS = "f.calls = getattr(f, 'calls', -1) + 1; return 2 * x + f.calls"
 SOUND = [f"assert f({x}) == {2 * x}" for x in (0, 2, 5)]
 WRONG_TEST = "assert f(3) == 7"
 
@@ -19,6 +20,9 @@ CASES = {
     "example": ("f(5) == 10", ["assert f(5) == 25", *SOUND[:2]], [SQUARES], [RIGHT]),
     "misprint": ("f(3) == 7", SOUND, [RIGHT, ALSO_RIGHT], [BENT]),
     "stubborn": ("f(5) == 10", SOUND[:1], [SQUARES], [SQUARES] * 3),
+    "prints": ("", SOUND, ["print(2 * x)"], [RIGHT]),
+    "misreads": ("f(1) == 2, f(4) == 8", [*SOUND[:2], "assert f(9) > 0"], [SQUARES], [RIGHT]),
+    "remembers": ("f(1) == 2", SOUND, [HOARDS, RIGHT], []),
     "crashes": ("", SOUND, ["return y"], [RIGHT]),
 }
 
@@ -70,6 +74,9 @@ def test_a_test_is_doubted_before_an_answer_is_repaired(project, serve):
         "example": ("solved", 2, [True, False]),
         "misprint": ("solved", 1, [True, True]),
         "stubborn": ("failed", 1, [True, False]),
+        "prints": ("solved", 2, [True, False]),
+        "misreads": ("solved", 2, [True, False]),
+        "remembers": ("solved", 2, [True, True]),
         "crashes": ("solved", 2, [True, False]),
     }
     assert results["agreed"]["doubted_tests"] == {WRONG_TEST: "suspect"}

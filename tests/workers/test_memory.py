@@ -159,6 +159,8 @@ def test_harmful_lessons_fade_and_the_least_useful_is_evicted(new_log):
     [
         ("always sort the list in ASCENDING order, before you take its item 1!", True),
         ("Sort the list in ascending order first, before you take its item 1.", True),
+        ("Always sort the order in ascending list before you take its item 1.", False),
+        ("Always sort the str in ascending order before you take its item 1.", False),
         ("Never sort the list in ascending order before you take its item 1.", False),
         ("Always sort the list in descending order before you take its item 1.", False),
         ("Always sort the list in ascending order after you take its item 1.", False),

@@ -7,7 +7,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 from functools import lru_cache
 
 import tantivy
@@ -18,7 +17,7 @@ from mulligan.workers.search.index import words_of
 
 _RAREST_TERMS = 12
 _MOST_POSTINGS = 30_000
-_NEAR_DUPLICATE = 0.8
+_LEAST_SHARED = 0.75
 # Any two tasks share these, and a small namespace cannot show that they are common.
 _EMPTY_WORDS = """
     write function python javascript rust program def fn return returns given give gives example
@@ -27,12 +26,32 @@ _EMPTY_WORDS = """
     he she his her him them my me can could should would must may also than so all each any some
     whether using use used find get take takes always
 """
-_CHANGES_THE_SENSE = re.compile(r"not?|never|t|nor|without|avoid|\w*\d\w*")
+_CHANGES_THE_SENSE = re.compile(r"not?|never|t|nor|without|avoid|unless|\w*\d\w*|\W+")
+_TOKEN = re.compile(r"\w+|!=|[-+*/%<>=]+(?![a-z])")
+_FILLERS = {
+    "a",
+    "an",
+    "the",
+    "always",
+    "do",
+    "please",
+    "you",
+    "your",
+    "it",
+    "its",
+    "that",
+    "should",
+}
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _ANALYSER = (
     tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace())
     .filter(tantivy.Filter.stopword("english"))
     .filter(tantivy.Filter.custom_stopword(_EMPTY_WORDS.split()))
+    .filter(tantivy.Filter.stemmer("english"))
+    .build()
+)
+_STEMMER = (
+    tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace())
     .filter(tantivy.Filter.stemmer("english"))
     .build()
 )
@@ -45,17 +64,16 @@ def terms_of(text: str) -> list[str]:
 
 
 def are_near_duplicates(first: str, second: str) -> bool:
-    """Nearly the same words in the same order, and none added, lost or swapped that matters."""
-    ours, theirs = (
-        re.findall(r"\w+|!=|[-+*/%<>=]+(?![a-z])", it.lower()) for it in (first, second)
+    """One says all that the other does, in the same order, and adds little and no negation."""
+    words = (_TOKEN.findall(each.lower()) for each in (first, second))
+    stems = (_STEMMER.analyze(" ".join(it for it in each if it not in _FILLERS)) for each in words)
+    shorter, longer = sorted(stems, key=len)
+    remaining = iter(longer)
+    return (
+        all(each in remaining for each in shorter)
+        and len(shorter) >= _LEAST_SHARED * len(longer)
+        and not any(map(_CHANGES_THE_SENSE.fullmatch, Counter(longer) - Counter(shorter)))
     )
-    differing = set(ours) ^ set(theirs)
-    if any(not each[0].isalnum() or _CHANGES_THE_SENSE.fullmatch(each) for each in differing):
-        return False
-    own, other = set(terms_of(first)), set(terms_of(second))
-    if own - other and other - own:  # as in "sort ascending" and "sort descending"
-        return False
-    return SequenceMatcher(None, ours, theirs, autojunk=False).ratio() >= _NEAR_DUPLICATE
 
 
 class WordIndex:
@@ -108,10 +126,12 @@ class WordIndex:
         by_task = max((_dot(wanted, self._vector(each)) for each in lesson.subjects), default=0.0)
         by_text = _dot(wanted, self._vector(lesson.text))
         if not lesson.subjects:  # advice shares fewer words with a task than another task does
-            return min(1.5 * by_text, 1.0)
+            return min(1.75 * by_text, 1.0)
         return min(max(by_task, by_text) + min(by_task, by_text) / 4, 1.0)
 
-    def _candidates(self, field: str, terms: Iterable[str], most: int, required: Iterable[str] = ()) -> list[str]:
+    def _candidates(
+        self, field: str, terms: Iterable[str], most: int, required: Iterable[str] = ()
+    ) -> list[str]:
         """Common terms are left out, so that a search's cost hardly grows with the namespace."""
         clauses: list[tuple[tantivy.Occur, str]] = []
         postings = 0
@@ -122,7 +142,10 @@ class WordIndex:
             clauses.append((tantivy.Occur.Should, term))
         clauses += [(tantivy.Occur.Must, term) for term in required]
         query = tantivy.Query.boolean_query(
-            [(how, tantivy.Query.term_query(self._schema, field, it, "freq")) for how, it in clauses]
+            [
+                (how, tantivy.Query.term_query(self._schema, field, it, "freq"))
+                for how, it in clauses
+            ]
         )
         hits = self._searcher.search(query, most, count=False).hits
         return [self._searcher.doc(address)["id"][0] for _, address in hits]

@@ -20,7 +20,7 @@ from mulligan.workers.records import Episode, Message, Reply, ShownLesson, Trial
 from mulligan.workers.settings import Settings
 from mulligan.workers.tools import Tools
 
-_LEAST_LIKENESS = {"words": 0.25, "embeddings": 0.45}
+_LEAST_LIKENESS = {"words": 0.3, "embeddings": 0.45}
 _TRUSTED = ("given_tests", "gold_answer", "environment", "evaluator")
 _TRAJECTORY_ROOM = 4000
 _CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.S)

@@ -8,7 +8,7 @@ import threading
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 from urllib.parse import quote
@@ -133,7 +133,7 @@ class FileLog:
                 return Place(), []
             start = file.seek(max(place.offset, file.tell()))
             # A line with no end is still being written, or its writer was killed.
-            lines = [each for each in islice(file, _BATCH) if each.endswith(b"\n")]
+            lines = list(takewhile(lambda each: each.endswith(b"\n"), islice(file, _BATCH)))
         end = start + sum(map(len, lines))
         return Place(header, end), [each.decode(errors="replace") for each in lines]
 

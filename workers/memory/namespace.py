@@ -99,7 +99,7 @@ class Namespace:
                 with self._log.locked():
                     batch = self._as_known(lessons[at : at + _WRITTEN_AT_ONCE])
                     self.write(Added(lesson=each) for each in batch)
-                    self.evict()
+                    self._evict(spared={each.id for each in batch})
             ids += [each.id for each in batch]
         return ids
 
@@ -113,20 +113,6 @@ class Namespace:
 
     def embed(self, model: str, vectors: Mapping[str, str]) -> None:
         self.write(Embedded(id=each, model=model, vector=it) for each, it in vectors.items())
-
-    def evict(self) -> int:
-        """Past the cap, drop the least useful: a hundredth at once, since finding them is slow."""
-        with self._lock:
-            shelf = self.shelf()
-            if (excess := len(shelf.lessons) - shelf.cap) <= 0:
-                return 0
-            least = heapq.nsmallest(
-                max(excess, shelf.cap // 100),
-                shelf.lessons.values(),
-                lambda each: each.worth(shelf.latest),
-            )
-            self.write([Dropped(ids=tuple(each.id for each in least))])
-            return len(least)
 
     def check_writable(self) -> None:
         """Raises OSError."""
@@ -143,8 +129,19 @@ class Namespace:
             changes = self.shelf().as_changes()
             self._log.replace(self._place, (each.model_dump_json() for each in changes))
 
+    def _evict(self, spared: set[str]) -> None:
+        """Past the cap, drop the least useful: a hundredth at once, since finding them is slow."""
+        shelf = self.shelf()
+        if (excess := len(shelf.lessons) - shelf.cap) > 0:
+            least = heapq.nsmallest(
+                max(excess, shelf.cap // 100),
+                shelf.lessons.values(),
+                lambda each: (each.id in spared, each.worth(shelf.latest)),
+            )
+            self.write([Dropped(ids=tuple(each.id for each in least))])
+
     def _as_known(self, lessons: Sequence[Lesson]) -> list[Lesson]:
-        """Each under the id and text of its twin, if it has one on the shelf or among these."""
+        """Each that has a twin, on the shelf or among these, under its id and the fuller text."""
         from mulligan.workers.memory.by_words import are_near_duplicates
 
         index, shelf = self.index(None), self._shelf
@@ -155,11 +152,12 @@ class Namespace:
         accepted: dict[str, Lesson] = {}
         for lesson in lessons:
             candidates = [lesson.id, *index.possible_twins(lesson.text)]
-            known = (shelf.lessons.get(each) or accepted.get(each) for each in candidates)
+            known = (accepted.get(each) or shelf.lessons.get(each) for each in candidates)
             twins = (it for it in known if it and are_near_duplicates(it.text, lesson.text))
             twin = next(twins, lesson)
-            accepted[twin.id] = twin
-            batch.append(lesson.model_copy(update={"id": twin.id, "text": twin.text}))
+            fuller = max(twin.text, lesson.text, key=lambda text: len(text.split()))
+            accepted[twin.id] = lesson.model_copy(update={"id": twin.id, "text": fuller})
+            batch.append(accepted[twin.id])
         return batch
 
     def _start_over(self) -> None:

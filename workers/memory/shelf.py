@@ -18,7 +18,7 @@ Effect = Literal["helped", "hurt", "neither"]
 
 
 class Added(Record):
-    """A lesson that is there already is confirmed, and keeps its counts."""
+    """A lesson that is there already is confirmed: it keeps its counts, and takes this text."""
 
     change: Literal["added"] = "added"
     lesson: Lesson
@@ -88,11 +88,7 @@ class Shelf:
         """Returns the lessons that have to be indexed again."""
         match change:
             case Added(lesson=lesson):
-                known = self.lessons.get(lesson.id) or self.lessons.get(self.heir_of(lesson.id))
-                edited = known and known.id == lesson.id and known.text != lesson.text
-                if known and not edited:
-                    return self._put(known.confirmed_by(lesson))
-                return self._drop(lesson.id) + self._put(lesson)
+                return self._add(lesson)
             case Shown():
                 self._count(change)
             case Dropped(ids=ids):
@@ -100,8 +96,7 @@ class Shelf:
             case Merged():
                 return self._merge(change)
             case Split(id=whole) if whole in self.lessons and self.lessons[whole].parts:
-                parts = self.lessons[whole].parts
-                return self._drop(whole) + [each for part in parts for each in self._put(part)]
+                return self._split(self.lessons[whole])
             case Embedded() if change.id in self.lessons:
                 self.vectors[change.model][change.id] = change.vector
                 return [change.id]
@@ -122,6 +117,14 @@ class Shelf:
     def heir_of(self, lesson_id: str) -> str:
         """The lesson that this one is now a part of, or else itself."""
         return lesson_id if lesson_id in self.lessons else self._merged_into.get(lesson_id, "")
+
+    def _add(self, lesson: Lesson) -> list[str]:
+        if not (known := self.lessons.get(self.heir_of(lesson.id))):
+            return self._put(lesson)
+        if known.id == lesson.id and known.text != lesson.text:
+            self._drop(known.id)  # and its embeddings with it
+            known = known.model_copy(update={"text": lesson.text})
+        return self._put(known.confirmed_by(lesson))
 
     def _put(self, lesson: Lesson) -> list[str]:
         self.lessons[lesson.id] = lesson
@@ -158,12 +161,24 @@ class Shelf:
         if not all(each in self.lessons for each in merged.ids):
             return []  # one was forgotten meanwhile, and must not come back in other words
         parts = tuple(self.lessons[each] for each in merged.ids)
-        totals = {
-            name: sum(getattr(part, name) for part in parts) for name in ("shown", "helped", "hurt")
-        }
         whole = reduce(Lesson.confirmed_by, parts).model_copy(
             update=merged.into.model_dump(include={"id", "text", "written", "compaction"})
-            | totals
+            | _totals(parts)
             | {"parts": parts}
         )
         return [each for part in parts for each in self._drop(part.id)] + self._put(whole)
+
+    def _split(self, whole: Lesson) -> list[str]:
+        """Each part gets what the whole has earned since."""
+        earlier = {origin for part in whole.parts for origin in part.origins}
+        later = tuple(each for each in whole.origins if each not in earlier)
+        since = {name: getattr(whole, name) - total for name, total in _totals(whole.parts).items()}
+        changed = self._drop(whole.id)
+        for part in whole.parts:
+            counts = {name: getattr(part, name) + more for name, more in since.items()}
+            changed += self._put(part.model_copy(update=counts | {"origins": part.origins + later}))
+        return changed
+
+
+def _totals(parts: tuple[Lesson, ...]) -> dict[str, int]:
+    return {name: sum(getattr(it, name) for it in parts) for name in ("shown", "helped", "hurt")}

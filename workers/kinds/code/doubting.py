@@ -11,6 +11,7 @@ from mulligan.workers.kinds.code.task import Test
 from mulligan.workers.records import Check, Episode, Evaluation
 
 _NOT_RUN = Outcome(Verdict.TIMEOUT)
+_NO_VALUE = re.compile(r"does not define|(?:got|returned) (?:None|undefined|nothing|'')(?:;|$)")
 _WITHOUT_ITS_PLACE = re.compile(r"expected .*|assertion.*", re.S)
 
 
@@ -34,6 +35,9 @@ def evaluate(
     verdict = feedback.from_report(*feedback.without(broken, report, tests))
     verdict = verdict.model_copy(update={"checks": checks})
     doubted = doubt.doubted(episode.with_last_trial(evaluation=verdict).trials)
+    if any(it.example and not it.passed for at, it in enumerate(checks) if at not in doubted):
+        # There is a surer thing to repair than what the model's own tests say.
+        doubted |= {at for at, it in enumerate(checks) if not (it.example or it.passed)}
     if verdict.passed or not doubted or not report.loaded:
         return verdict
     sound = feedback.from_report(*feedback.without(broken | doubted, report, tests))
@@ -51,13 +55,14 @@ def _pass_on_a_second_run(
     failed = [at for at, each in enumerate(report.outcomes) if each.verdict not in steady]
     if not (report.loaded and (failed := [at for at in failed if at not in broken])):
         return set()
-    again = run(tuple(tests[at] for at in failed)).outcomes
-    return {at for at, each in zip(failed, again, strict=False) if each.verdict is Verdict.PASS}
+    # With the tests before them, since an answer may carry state from one call to the next.
+    again = run(tests[: failed[-1] + 1]).outcomes
+    return {at for at, each in enumerate(again) if at in failed and each.verdict is Verdict.PASS}
 
 
 def _digest(outcome: Outcome) -> str | None:
-    """Two attempts that crash alike do not agree on a value."""
-    if outcome.verdict is not Verdict.WRONG or "does not define" in outcome.detail:
+    """Two attempts that crash alike, or both forget to return, do not agree on a value."""
+    if outcome.verdict is not Verdict.WRONG or _NO_VALUE.search(outcome.detail):
         return None
     said = _WITHOUT_ITS_PLACE.search(outcome.detail)
     return hashlib.sha256((said[0] if said else outcome.detail).encode()).hexdigest()[:12]

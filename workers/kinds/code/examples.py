@@ -17,7 +17,9 @@ _GIVES = re.compile(
     r"`?[ \t]*(?:#[ \t]*)?(?:==?>|-+>|[➞→⇒]|==?|(?:should |must |will )?returns?\b|gives\b|is\b)"
     r"[ \t]*`?"
 )
-_AFTER_A_VALUE = re.compile(r"`|\s+#|\s+\((?=[a-z])|[.;]?\s*$|[.;]\s|,? (?:and|since|because)\s")
+_AFTER_A_VALUE = re.compile(
+    r"`|\s+#|\s+\((?=[a-z])|[.;]?\s*$|[.;]\s|,(?!\d)| (?:and|since|because)\s"
+)
 _COMMENT_MARK = re.compile(r"^[ \t]*(?://+|\*) ?", re.M)
 _NOT_LITERAL = object()
 
@@ -93,6 +95,8 @@ def _python_test(source: str, stated: str) -> str | None:
     for end in _AFTER_A_VALUE.finditer(stated):
         written = stated[: end.start()].strip()
         node = _expression({"true": "True", "false": "False"}.get(written, written))
+        if isinstance(node, ast.Tuple) and not written.startswith("("):
+            return None  # as in 1,000
         if node and (value := _value(node)) is not _NOT_LITERAL and value is not ...:
             asked = ast.unparse(call)
             # A prompt rounds what it prints.
