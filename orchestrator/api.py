@@ -167,7 +167,7 @@ def _saved(tasks: Iterable[Mapping[str, Any]], folder: Path) -> Path:
     """Tasks without an id are numbered from 0."""
     if hasattr(tasks, "to_dict") and hasattr(tasks, "iloc"):
         tasks = tasks.to_dict("records")
-    with (path := folder / "tasks").open("w") as file:
+    with (path := folder / "tasks.jsonl").open("w") as file:
         for number, task in enumerate(tasks):
             if not isinstance(task, Mapping):
                 raise InputError(
@@ -197,6 +197,8 @@ def _flag(name: str, value: Any) -> str:
                 f"workers must import {value.__name__}: put it in a .py file of its own"
             )
         value = f"{value.__module__}:{value.__qualname__}"
+    elif isinstance(value, Mapping) and name == "field":
+        value = ",".join(f"{field}={column}" for field, column in value.items())
     elif isinstance(value, Mapping):
         value = json.dumps(value)
     elif isinstance(value, list | tuple):

@@ -8,7 +8,7 @@ from mulligan.orchestrator.folder import LockedFolder
 from mulligan.orchestrator.plan import Size
 from mulligan.orchestrator.results import Result, Transcript, result_of
 from mulligan.orchestrator.scratch import DiskSet
-from mulligan.orchestrator.summary import Tally
+from mulligan.orchestrator.tally import Tally
 from mulligan.workers.fleet.entries import Stored
 from mulligan.workers.fleet.ledger import Ledger
 from mulligan.workers.records import Call, Usage

@@ -147,3 +147,9 @@ def _differences(a: Side, b: Side, tasks: Sequence[str]) -> list[str]:
         ours, theirs = (" and ".join(sorted(each.graders)).replace("_", " ") for each in (a, b))
         found.append(f"One run was graded by {ours}, and the other by {theirs}.")
     return found
+
+
+def in_words(found: dict[str, Any]) -> str:
+    low, high = (100 * end for end in found["interval"])
+    points = f"{100 * found['difference']:+.1f} points (95%: {low:+.1f} to {high:+.1f})"
+    return f"{points}, {found['verdict']}"

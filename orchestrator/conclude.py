@@ -10,9 +10,8 @@ from mulligan.orchestrator.collector import Collector
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.drive import Ending
 from mulligan.orchestrator.errors import BAD_INPUT, FAILED, OK, OVER_BUDGET
-from mulligan.orchestrator.summary import describe
-from mulligan.orchestrator.terminal import count, inert, some_of
-from mulligan.workers.settings import Settings
+from mulligan.orchestrator.summary import describe, summarise
+from mulligan.orchestrator.terminal import count, inert
 
 log = structlog.get_logger()
 
@@ -40,25 +39,14 @@ def conclude(
     if code != BAD_INPUT:
         print(inert(describe(summary)))
         print(inert(f"Results: {shlex.quote(str(folder.path / files.RESULTS))}"))
+        print(inert(f"To read them: mulligan report {shlex.quote(str(folder.path))}"))
     return code
 
 
 def _summarise(collector: Collector, ending: Ending | None) -> dict[str, Any]:
-    record = collector.record
     # The ledger also knows of replies that came too late for their episode.
     usages = [collector.spent, *([ending.status.usage] if ending else [])]
-    summary = collector.tally.summary(max(usages, key=lambda usage: usage.calls))
-    if (unanswered := record["unanswered"]) is not None:
-        summary["unanswered"] = unanswered
-    if unanswered:
-        tasks = count(len(unanswered), "task")
-        summary["notes"].append(f"No answer, and so failed: {tasks}: {some_of(unanswered)}")
-    sandboxes = filter(None, [record["sandbox"], *record["other_sandboxes"]])
-    if len(used := sorted(set(map(_installation, sandboxes)))) > 1:
-        summary["notes"].append(f"Graded on more than one interpreter: {'; '.join(used)}.")
-    if len(record["kind_versions"]) > 1:
-        summary["notes"].append("The kind's code or templates changed during the run.")
-    _add_memory(summary, collector.settings)
+    summary = summarise(collector.tally, collector.record, max(usages, key=lambda it: it.calls))
     summary["stopped"] = None
     if ending and (stop := ending.stop):
         unproven = stop.why == "misconfigured" and stop.service not in ending.status.answered
@@ -68,26 +56,6 @@ def _summarise(collector: Collector, ending: Ending | None) -> dict[str, Any]:
             "never_answered": stop.service if unproven else None,
         }
     return summary
-
-
-def _add_memory(summary: dict[str, Any], settings: Settings) -> None:
-    summary["memory"] = facts = {"mode": settings.memory, **summary["memory"]}
-    if settings.memory == "task":
-        return
-    facts["namespace"] = settings.namespace
-    shown = f"{count(facts['episodes_shown_lessons'], 'episode')} saw lessons"
-    summary["notes"].append(
-        f"This run used the shared memory {settings.namespace}, so its tasks are not independent: "
-        f"{shown}, and {facts['lessons_learned']:,} taught one."
-        if settings.memory == "shared"
-        else f"This run read a frozen copy of the shared memory {settings.namespace}: {shown}."
-    )
-    if settings.own_lessons == "allow":
-        summary["notes"].append("A task could be shown lessons that it had taught itself.")
-
-
-def _installation(sandbox: dict[str, str]) -> str:
-    return f"{sandbox['interpreter']} in {sandbox.get('python') or sandbox.get('image_id')}"
 
 
 def _report_trouble(

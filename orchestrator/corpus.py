@@ -10,8 +10,9 @@ from itertools import chain
 from pathlib import Path
 
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.tasks.files import read_file
-from mulligan.orchestrator.tasks.jsonl import Row
+from mulligan.orchestrator.formats.files import read_file
+from mulligan.orchestrator.formats.names import Names
+from mulligan.orchestrator.formats.rows import Row
 from mulligan.workers.kinds.base import TaskError
 from mulligan.workers.search.library import Passage
 
@@ -113,7 +114,7 @@ def _rows(name: str, file: Path) -> list[Passage]:
         text = first_of("text", "content", "contents")
         documents.append(Passage(source, first_of("title") or source, text))
 
-    read_file(file, take)
+    read_file(file, Names(["text", "content", "contents"], ["title", "url", "id"]), take)
     return documents
 
 

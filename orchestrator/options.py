@@ -10,6 +10,7 @@ class Option(NamedTuple):
     name: str
     metavar: str
     help: str
+    action: str = "store"
 
     @property
     def flag(self) -> str:
@@ -95,6 +96,7 @@ SANDBOX = [
     Option("sandbox_reuse", "N", "evaluations that one sandbox serves (default: 1)"),
 ]
 SELECTION = [
+    Option("field", "FIELD=COLUMN", "take a field from a column of another name", "append"),
     Option("limit", "N", "only the first N tasks"),
     Option("ids", "A,B", "only these tasks"),
     Option("split", "NAME", "only this split, such as MBPP's test"),

@@ -45,6 +45,7 @@ def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, An
             "sha256": tasks.sha256,
             "digest": tasks.digest,
             "count": tasks.count,
+            "benchmarks": sorted(tasks.benchmarks),
         },
         "samples": plan.origin,
         "corpus": plan.corpus and plan.corpus.digest,

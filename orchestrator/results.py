@@ -17,6 +17,7 @@ from mulligan.workers.records import (
 )
 
 FORMAT = 1
+NOT_AN_ANSWER = ("no_code", "truncated", "no_answer")
 
 Doubt = Literal["suspect", "flaky"]
 
@@ -80,6 +81,11 @@ class Result(Record):
     def is_false_negative(self) -> bool:
         solved = self.status == "solved" and self.was_steered
         return solved and not self.trials[(self.handed_in or 0) - 1].passed
+
+    @property
+    def was_rescued(self) -> bool:
+        """A later trial made up for the first."""
+        return self.status == "solved" and not self.right_by_trial(1)
 
     def right_by_trial(self, trial: int) -> bool:
         """Whether the episode would be solved, had it been allowed only this many trials."""

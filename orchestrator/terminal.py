@@ -35,6 +35,10 @@ def table(rows: list[list[str]]) -> str:
     )
 
 
+def say(message: str) -> None:
+    print(inert(message), file=sys.stderr)
+
+
 def print_error(message: str, as_json: bool) -> None:
     if as_json:
         context = dict.fromkeys(("run", "task", "trial", "stage"))

@@ -42,6 +42,16 @@ def _comma_list(value: object) -> object:
     return value
 
 
+def _mapping(value: object) -> object:
+    if not isinstance(value, str | list):
+        return value
+    joined = value if isinstance(value, str) else ",".join(map(str, value))
+    pairs = [each.partition("=") for each in re.split(r",(?=\s*\w+=)", joined)]
+    if not all(field.strip() and column.strip() for field, _, column in pairs):
+        raise ValueError("expected FIELD=COLUMN, such as prompt=Description")
+    return {field.strip(): column.strip() for field, _, column in pairs}
+
+
 def _pattern(text: str) -> str:
     try:
         re.compile(text)
@@ -159,6 +169,7 @@ class Settings(ModelSettings):
     sandbox_runtime: Name | None = None
     sandbox_reuse: Count = 1
 
+    field: Annotated[dict[str, str], BeforeValidator(_mapping)] = {}
     limit: Count | None = None
     ids: Annotated[
         Annotated[list[str], Field(min_length=1)] | None, BeforeValidator(_comma_list)

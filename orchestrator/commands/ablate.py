@@ -8,7 +8,7 @@ from typing import Any
 from mulligan.orchestrator import ablation, budget
 from mulligan.orchestrator import folder as files
 from mulligan.orchestrator.commands.compare import describe_ablation
-from mulligan.orchestrator.commands.run import check_models, get_ready_to_solve
+from mulligan.orchestrator.commands.run import check_models, get_ready_to_solve, rehearse
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import FAILED, OK, InputError
@@ -23,10 +23,13 @@ _USUAL_ARMS = ["single", "retry", "last-attempt", "reflexion"]
 _FIRST_TEMPERATURE, _RETRYS_STEP = 0.2, 0.3
 
 
-def ablate(path: Path, config: Config, named: str | None) -> int:
-    out, arms = config.output.folder, _arms(named)
+def ablate(path: Path, config: Config, named: str | None, dry_run: bool) -> int:
+    arms = _arms(named)
     if config.settings.memory == "shared":
         raise InputError("one arm would teach the next: use --memory frozen, or none")
+    if dry_run:
+        return rehearse(path, config, *(_settings_of(arm, config.settings) for arm in arms))
+    out = config.output.folder
     with Console(config.output) as console, TaskSet(path, config.settings) as tasks:
         check_models(config.settings)
         common = _with_stored_limits(config.settings, out)

@@ -1,7 +1,6 @@
 """`mulligan check`: what a task file holds, and whether its tests can be trusted."""
 
 import json
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -12,14 +11,14 @@ from mulligan.orchestrator.errors import FAILED, OK, InputError
 from mulligan.orchestrator.references import Findings, try_references
 from mulligan.orchestrator.sandboxes import open_sandbox
 from mulligan.orchestrator.tasks.taskset import TaskSet
-from mulligan.orchestrator.terminal import count, inert, some_of
+from mulligan.orchestrator.terminal import count, inert, say, some_of
 
 
 def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
     settings, findings = config.settings, None
     with TaskSet(path, settings) as tasks:
         for warning in tasks.warnings():
-            _say(f"warning: {warning}")
+            say(f"warning: {warning}")
         tasks.choose(settings)
         # What to search is the run's matter, and not the file's.
         lenient = settings.model_copy(update={"corpus": "any"})
@@ -31,8 +30,8 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
         if references and tasks.kind_name != "code":
             raise InputError(f"--references is for code tasks, and {path} holds {tasks.kind_name}")
         if references and ids:
-            with open_sandbox(sorted(languages), settings, _say) as sandbox:
-                _say(f"Trying {count(len(ids), 'task')} on {sandbox.describe()['interpreter']}.")
+            with open_sandbox(sorted(languages), settings, say) as sandbox:
+                say(f"Trying {count(len(ids), 'task')} on {sandbox.describe()['interpreter']}.")
                 findings = try_references(list(tasks.chosen()), sandbox)
     if as_json:
         facts = {
@@ -48,7 +47,7 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
     else:
         what = count(len(ids), f"{tasks.kind_name} task")
         what += f" in {' and '.join(languages)}" if languages else ""
-        lines = [f"{path}: {what}: {some_of(ids)}"]
+        lines = [f"{tasks.path}: {what}: {some_of(ids)}"]
         for each, number in Counter(signals).most_common():
             uses = f"steered by {each.steered_by}, graded by {each.graded_by}"
             lines.append(f"{number:,} {uses.replace('_', ' ')}")
@@ -66,7 +65,3 @@ def _describe(findings: Findings) -> Iterator[str]:
         yield f"{task_id}: its tests pass an empty answer"
     if findings.without_reference:
         yield f"no reference to try: {some_of(findings.without_reference)}"
-
-
-def _say(message: str) -> None:
-    print(inert(message), file=sys.stderr)

@@ -1,27 +1,29 @@
 """`mulligan compare`: two runs, or the arms of an ablation, paired by task."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
 from mulligan.orchestrator import ablation, comparison
 from mulligan.orchestrator.comparison import Side
 from mulligan.orchestrator.errors import OK
-from mulligan.orchestrator.terminal import count, dollars, inert, some_of, table
+from mulligan.orchestrator.report import views
+from mulligan.orchestrator.terminal import count, dollars, inert, say, some_of, table
 
 Figures = dict[str, Any]
 
 
-def compare(first: Path, second: Path | None, as_json: bool) -> int:
+def compare(first: Path, second: Path | None, as_json: bool, page: Path | None) -> int:
     if second:
         sides = [Side(first), Side(second)]
         figures, describe = comparison.compare(*sides), describe_pair
     else:
         sides = ablation.sides(first)
         figures, describe = ablation.figures(first, sides), describe_ablation
+    if page:
+        views.write_comparison(page, sides, figures)
     for warning in figures["warnings"]:
-        print(inert(f"warning: {warning}"), file=sys.stderr)
+        say(f"warning: {warning}")
     print(json.dumps(figures) if as_json else inert(describe(figures)))
     return OK
 
@@ -32,13 +34,15 @@ def describe_pair(figures: Figures) -> str:
         f"{way.title()} {len(figures[way]):,}: {some_of(figures[way], 10) or 'none'}"
         for way in ("gained", "lost")
     ]
-    return "\n".join([*_runs(runs, figures), "", f"B against A: {_verdict(figures)}", *changed])
+    return "\n".join(
+        [*_runs(runs, figures), "", f"B against A: {comparison.in_words(figures)}", *changed]
+    )
 
 
 def describe_ablation(figures: Figures) -> str:
     paid = figures["paid"]
     differences = [
-        f"{arm['name']} against {other}: {_verdict(it)}; "
+        f"{arm['name']} against {other}: {comparison.in_words(it)}; "
         f"gained {len(it['gained']):,}, lost {len(it['lost']):,}"
         for arm in figures["arms"]
         for other, it in arm["against"].items()
@@ -70,9 +74,3 @@ def _runs(runs: list[Figures], figures: Figures) -> list[str]:
     absent = [f"{n:,} {reasons[why]}" for why, n in figures["left_out"].items() if n]
     left_out = f" Left out: {', '.join(absent)}." if absent else ""
     return [f"{count(figures['tasks'], 'task')}, paired.{left_out}", table(rows)]
-
-
-def _verdict(figures: Figures) -> str:
-    low, high = (100 * end for end in figures["interval"])
-    points = f"{100 * figures['difference']:+.1f} points (95%: {low:+.1f} to {high:+.1f})"
-    return f"{points}, {figures['verdict']}"

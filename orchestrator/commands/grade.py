@@ -53,7 +53,7 @@ def grade(tasks_path: Path, samples: Path, config: Config) -> int:
     if "concurrency" not in config.settings.model_fields_set and not config.output.redis:
         fixed["concurrency"] = 8 * usable_cores()
     settings = config.settings.model_copy(update=fixed)
-    with Console(config.output) as console, TaskSet(tasks_path) as tasks:
+    with Console(config.output) as console, TaskSet(tasks_path, settings) as tasks:
         return execute(GradingPlan(tasks, samples, settings), config.output, console)
 
 

@@ -14,7 +14,7 @@ from mulligan.orchestrator.errors import OK, InputError
 from mulligan.orchestrator.fleets import Fleet
 from mulligan.orchestrator.memory import access, compaction, exports
 from mulligan.orchestrator.memory.calls import ask, embed_the_rest
-from mulligan.orchestrator.terminal import count, dollars, inert, some_of
+from mulligan.orchestrator.terminal import count, dollars, inert, say, some_of
 from mulligan.workers.memory.by_words import terms_of
 from mulligan.workers.memory.learning import as_messages, least_likeness
 from mulligan.workers.memory.lesson import Lesson, clipped
@@ -30,7 +30,7 @@ def list_all(config: Config, as_json: bool) -> int:
         shelf = namespace.shelf()
     lessons = sorted(shelf.lessons.values(), key=lambda each: -each.worth(shelf.latest))
     _print([(each, {}) for each in lessons], as_json)
-    _say(f"The namespace {config.settings.namespace} holds {count(len(lessons), 'lesson')}.")
+    say(f"The namespace {config.settings.namespace} holds {count(len(lessons), 'lesson')}.")
     return OK
 
 
@@ -44,12 +44,12 @@ def search(query: str, config: Config, as_json: bool) -> int:
 
     with _opened(config) as namespace:
         if model and namespace.shelf().lessons:
-            embed_the_rest(namespace, settings, _say)
+            embed_the_rest(namespace, settings, say)
             query = ask(settings, "embedding", as_messages(query)).text
         matches = namespace.search(query, _MATCHES_SHOWN, model, wanted)
     _print([(each.lesson, {"likeness": round(each.likeness, 3)}) for each in matches], as_json)
     if not matches:
-        _say(f"No lesson in the namespace {settings.namespace} is like that.")
+        say(f"No lesson in the namespace {settings.namespace} is like that.")
     return OK
 
 
@@ -59,7 +59,7 @@ def export(path: Path | None, config: Config) -> int:
     to_stdout = path is None or str(path) == "-"
     with contextlib.nullcontext(sys.stdout) if to_stdout else open(str(path), "w") as file:
         file.writelines(f"{line}\n" for line in exports.lines_of(shelf))
-    _say(f"Exported {count(len(shelf.lessons), 'lesson')} of {config.settings.namespace}.")
+    say(f"Exported {count(len(shelf.lessons), 'lesson')} of {config.settings.namespace}.")
     return OK
 
 
@@ -107,7 +107,7 @@ def compact(config: Config, undo: bool) -> int:
             print(f"Restored {count(sum(len(each.parts) for each in made), 'lesson')}.")
             return OK
         groups = compaction.related_groups(namespace)
-        _say(f"Asking the model about {count(len(groups), 'group')} of related lessons.")
+        say(f"Asking the model about {count(len(groups), 'group')} of related lessons.")
         calls = list(compaction.merge(namespace, groups, config.settings))
     merged, usage = [n for n, _ in calls if n], Usage.total(usage for _, usage in calls)
     print(
@@ -138,7 +138,3 @@ def _print(lessons: list[tuple[Lesson, dict[str, Any]]], as_json: bool) -> None:
         tasks = list(dict.fromkeys(origin.task for origin in each.origins if origin.task))
         facts.append(f"from {some_of(tasks, 3) or 'an import'}")
         print(inert(f"{each.id}  {', '.join(facts)}\n{indent(each.text, '    ')}"))
-
-
-def _say(message: str) -> None:
-    print(inert(message), file=sys.stderr)

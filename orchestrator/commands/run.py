@@ -4,21 +4,25 @@ from pathlib import Path
 
 import structlog
 
+from mulligan.orchestrator import estimate
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.corpus import Corpus
-from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.errors import OK, InputError
 from mulligan.orchestrator.execute import execute
 from mulligan.orchestrator.plan import Plan
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.orchestrator.templates import check_templates
+from mulligan.orchestrator.terminal import inert
 from mulligan.workers.search import web
 from mulligan.workers.settings import Settings
 
 log = structlog.get_logger()
 
 
-def run(path: Path, config: Config) -> int:
+def run(path: Path, config: Config, dry_run: bool) -> int:
+    if dry_run:
+        return rehearse(path, config)
     with Console(config.output) as console:
         check_models(config.settings)
         if config.settings.search and not (config.output.redis or web.key()):
@@ -27,6 +31,16 @@ def run(path: Path, config: Config) -> int:
             plan = Plan(tasks, config.settings)
             get_ready_to_solve(plan, config, console)
             return execute(plan, config.output, console)
+
+
+def rehearse(path: Path, config: Config, *arms: Settings) -> int:
+    with Console(config.output), TaskSet(path, config.settings) as tasks:
+        check_models(config.settings)
+        check_templates(config.settings.prompts, tasks.kind)
+        for warning in tasks.warnings():
+            log.warning(warning)
+        print(inert(estimate.describe([Plan(tasks, each) for each in arms or [config.settings]])))
+    return OK
 
 
 def check_models(settings: Settings) -> None:

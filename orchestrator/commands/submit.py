@@ -7,7 +7,7 @@ import redis
 import structlog
 
 from mulligan.orchestrator import budget
-from mulligan.orchestrator.commands.run import check_models, get_ready_to_solve
+from mulligan.orchestrator.commands.run import check_models, get_ready_to_solve, rehearse
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import OK, InputError
@@ -26,7 +26,9 @@ from mulligan.workers.records import Usage
 log = structlog.get_logger()
 
 
-def submit(path: Path, config: Config) -> int:
+def submit(path: Path, config: Config, dry_run: bool) -> int:
+    if dry_run:
+        return rehearse(path, config)
     with Console(config.output) as console:
         check_models(config.settings)
         budget.charged(config.settings, Usage())

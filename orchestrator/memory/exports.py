@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
-from mulligan.orchestrator.tasks.files import read_file
-from mulligan.orchestrator.tasks.jsonl import Row
+from mulligan.orchestrator.formats.files import read_file
+from mulligan.orchestrator.formats.names import Names
+from mulligan.orchestrator.formats.rows import Row
 from mulligan.workers.kinds.base import TaskError, text_field
 from mulligan.workers.memory.lesson import FORMAT, LONGEST_TEXT, Lesson, Origin, clipped
 from mulligan.workers.memory.shelf import Added, Change, Embedded, Shelf
@@ -70,5 +71,5 @@ def read(path: Path) -> LessonFile:
         for model, vector in whole.embeddings.items():
             found.exported.append(Embedded(id=whole.id, model=model, vector=vector))
 
-    read_file(path, take)
+    read_file(path, Names(["text"], ["task"]), take)
     return found

@@ -6,8 +6,10 @@ from typing import Any
 
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.folder import RunFolder
-from mulligan.orchestrator.tasks.files import read_file
-from mulligan.orchestrator.tasks.jsonl import Row
+from mulligan.orchestrator.formats.files import read_file
+from mulligan.orchestrator.formats.names import Names
+from mulligan.orchestrator.formats.rows import Row
+from mulligan.orchestrator.results import NOT_AN_ANSWER
 from mulligan.orchestrator.tasks.shapes import take_id
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.workers.kinds.base import TaskError
@@ -15,6 +17,7 @@ from mulligan.workers.kinds.code import extract
 from mulligan.workers.records import Attempt
 
 NO_ANSWER = Attempt(answer="", defect="no_answer")
+_IDS = ("task_id", "id", "name")
 # If a line has several, the first counts.
 _FORMS = {"solution": extract.solved, "completion": extract.completed, "reply": extract.answer}
 
@@ -35,12 +38,14 @@ def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
         return tasks[task_id].task
 
     def take(row: Row) -> None:
-        task_id = take_id(row.fields, ("task_id", "id", "name"))
+        task_id = take_id(row.fields, _IDS)
         if task_id not in tasks:
             raise TaskError(_unknown(task_id, tasks))
         form = next((each for each in _FORMS if row.fields.get(each) is not None), None)
         if form is None:
             raise TaskError("it needs a `completion`, a `solution` or a `reply`")
+        if row.in_table and form == "completion":
+            raise TaskError("a table's cells lose their indentation: give completions as JSONL")
         code = row.fields[form]
         if not isinstance(code, str):
             raise TaskError(f"`{form}` must be text, not {type(code).__name__}")
@@ -49,7 +54,7 @@ def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
         attempt = Attempt(answer=code, defect=None if code.strip() else "no_code")
         answers.setdefault(task_id, []).append(attempt)
 
-    read_file(path, take)
+    read_file(path, Names(_FORMS, _IDS), take)
     return answers
 
 
@@ -64,9 +69,7 @@ def _from_run(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
         own = answers.setdefault(result.id, [])
         own += [NO_ANSWER] * (max(samples, result.sample + 1) - len(own))
         if result.answer is not None:
-            defect = (
-                result.reason if result.reason in ("no_code", "truncated", "no_answer") else None
-            )
+            defect = result.reason if result.reason in NOT_AN_ANSWER else None
             own[result.sample] = Attempt(answer=result.answer, defect=defect)
     return answers
 

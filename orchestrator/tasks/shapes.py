@@ -1,6 +1,7 @@
 """Rewrites a published benchmark's row in our own shape."""
 
 import ast
+import unicodedata
 from typing import Any
 
 from mulligan.orchestrator.tasks import evalplus
@@ -11,6 +12,27 @@ from mulligan.workers.kinds.qa.task import WORKED_SOLUTION
 Fields = dict[str, Any]
 
 _MBPP_SPLITS = ((10, "prompt"), (510, "test"), (600, "validation"), (974, "train"))
+IDS = ("id", "task_id", "_id")
+BODIES = ("prompt", "question", "env", "test_list")
+OTHER_FIELDS = (*IDS, "kind", "split", "test", "canonical_solution")
+
+
+def benchmark_of(row: Fields) -> str | None:
+    marks = {
+        "EvalPlus": "plus_input" in row,
+        "MBPP": "test_list" in row,
+        "MultiPL-E": _is_multipl_e(row),
+        "HumanEval": "canonical_solution" in row,
+        "GSM8K": WORKED_SOLUTION in str(row.get("answer")),
+        "HotpotQA": "supporting_facts" in row,
+    }
+    return next(filter(marks.get, marks), None)
+
+
+def _is_multipl_e(row: Fields) -> bool:
+    """Its `tests` is its grading program, where ours are visible: never confuse the two."""
+    named_only = "name" in row and "id" not in row
+    return "stop_tokens" in row or (named_only and isinstance(row.get("tests"), str))
 
 
 def own_shape(row: Fields, position: int) -> tuple[str, Fields]:
@@ -19,11 +41,8 @@ def own_shape(row: Fields, position: int) -> tuple[str, Fields]:
     if "question" in fields and "prompt" not in fields:
         if WORKED_SOLUTION in str(fields.get("answer")):  # GSM8K has no ids
             fields.setdefault("_id", position)
-        return take_id(fields, ("id", "task_id", "_id")), fields
-    # MultiPL-E's `tests` is its grading program, where ours are visible: never confuse the two.
-    multipl_e = "stop_tokens" in fields or (
-        "name" in fields and "id" not in fields and isinstance(fields.get("tests"), str)
-    )
+        return take_id(fields, IDS), fields
+    multipl_e = _is_multipl_e(fields)
     named = multipl_e or "test" in fields
     task_id = take_id(fields, ("id", "task_id", "name") if named else ("id", "task_id"))
     if isinstance(fields.get("canonical_solution"), str) and isinstance(fields.get("prompt"), str):
@@ -49,7 +68,7 @@ def take_id(fields: Fields, names: tuple[str, ...]) -> str:
         raise TaskError(f"the field `{names[0]}` is missing or empty")
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise TaskError(f"`{names[0]}` must be text or a number")
-    return str(value).strip()
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def _rewrite_multipl_e(fields: Fields) -> None:

@@ -6,16 +6,17 @@ import json
 import os
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.formats.files import name_of, read_file
+from mulligan.orchestrator.formats.rows import Row
 from mulligan.orchestrator.scratch import scratch_database
-from mulligan.orchestrator.tasks.files import read_file
-from mulligan.orchestrator.tasks.jsonl import Row
-from mulligan.orchestrator.tasks.shapes import own_shape
+from mulligan.orchestrator.tasks import shapes
+from mulligan.orchestrator.tasks.columns import Columns, mapping_flag
 from mulligan.orchestrator.terminal import some_of
 from mulligan.workers import kinds
 from mulligan.workers.kinds.base import Kind, Signals, TaskError
@@ -43,7 +44,8 @@ class TaskSet:
     """Raises InputError with all of the file's faults. With no --kind, the first row tells."""
 
     def __init__(self, path: Path, settings: Settings | None = None) -> None:
-        self.path = path
+        self.path = Path(name_of(path))
+        self.benchmarks: set[str] = set()
         self.kind_name = settings.kind if settings and "kind" in settings.model_fields_set else ""
         self.extra_fields: dict[str, int] = {}
         self.count = 0
@@ -51,9 +53,12 @@ class TaskSet:
         self.imports: set[str] = set()
         self._digest = hashlib.sha256()
         self._database = scratch_database(_SCHEMA)
-        self.sha256 = read_file(path, self._add)
+        named = [self.kind] if self.kind_name else list(map(kinds.load, kinds.OURS))
+        self._columns = Columns(named, settings.field if settings else {})
+        self.sha256 = read_file(path, self._columns.names, self._take)
         if not self.count:
-            raise InputError(f"{path}: the file holds no task")
+            raise InputError(f"{self.path}: the file holds no task")
+        self._columns.check_all_mapped()
 
     def __enter__(self) -> Self:
         return self
@@ -111,9 +116,11 @@ class TaskSet:
     def warnings(self) -> list[str]:
         """A misspelt `hidden_tests` would quietly grade nothing."""
         return [
-            f"{self.path}:{line}: the field `{name}` is not used; did you mean `{close[0]}`?"
+            f"{self.path}:{line}: the field `{name}` is not used; did you mean `{close[0]}`? "
+            f"{mapping_flag(close[0], name)} would use it."
             for name, line in self.extra_fields.items()
-            if (close := difflib.get_close_matches(name.lower(), self.kind.fields, 1, 0.8))
+            if (close := difflib.get_close_matches(name.lower(), self.kind.fields, 1, 0.7))
+            and close[0] not in self._columns.seen
         ]
 
     def _candidates(self, settings: Settings) -> Iterator[int]:
@@ -142,10 +149,18 @@ class TaskSet:
         found = self._database.execute("SELECT line FROM tasks WHERE id = ?", [task_id]).fetchone()
         return found[0] if found else None
 
+    def _take(self, row: Row) -> None:
+        fields = self._columns.fields_of(row)
+        self.kind_name = self.kind_name or kinds.detect(fields)
+        try:
+            self._add(replace(row, fields=fields))
+        except TaskError as error:
+            raise TaskError(f"{error}{self._columns.hint(str(error), row)}") from error
+
     def _add(self, row: Row) -> None:
-        self.kind_name = self.kind_name or kinds.detect(row.fields)
         kind = self.kind
-        task_id, fields = own_shape(row.fields, self.count)
+        self.benchmarks.update(filter(None, [shapes.benchmark_of(row.fields)]))
+        task_id, fields = shapes.own_shape(row.fields, self.count)
         if (first := self._line_of(task_id)) is not None:
             raise TaskError(f"duplicate id {task_id!r}, first used on line {first}")
         added = self._database.execute(

@@ -105,8 +105,8 @@ def test_all_faults_are_listed_at_once(load):
 def test_a_gzip_file_that_is_cut_short_or_expands_hugely_is_refused(load):
     with pytest.raises(InputError, match="cut short"):
         load(gzip.compress(CLEAN.encode())[:-9])
-    with pytest.raises(InputError, match=":1: the line is longer than the limit"):
-        load(gzip.compress(b"x" * (40 << 20), 1))
+    with pytest.raises(InputError, match=":1: the file expands to more than 16 MiB"):
+        load(gzip.compress(b"\n" * (1 << 20)) * 10_000)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import Any
 
 from mulligan.workers.kinds.base import Kind
 
-_OURS = {
+OURS = {
     "code": "code.kind:CodeKind",
     "qa": "qa.kind:QuestionKind",
     "env": "env.kind:EnvironmentKind",
@@ -24,7 +24,7 @@ class KindError(Exception):
 
 def detect(row: Mapping[str, Any]) -> str:
     """Never a user's kind, which only --kind may name."""
-    if isinstance(row.get("kind"), str) and row["kind"] in _OURS:
+    if isinstance(row.get("kind"), str) and row["kind"] in OURS:
         return str(row["kind"])
     if "env" in row and "prompt" not in row:
         return "env"
@@ -33,7 +33,7 @@ def detect(row: Mapping[str, Any]) -> str:
 
 def module_of(name: str) -> str | None:
     """The user's module that `load` would import. Raises KindError."""
-    return None if name in _OURS else _address(name).partition(":")[0]
+    return None if name in OURS else _address(name).partition(":")[0]
 
 
 @cache
@@ -58,12 +58,12 @@ def resolve(address: str) -> Any:
 
 
 def _address(name: str) -> str:
-    if name in _OURS:
-        return f"{__name__}.{_OURS[name]}"
+    if name in OURS:
+        return f"{__name__}.{OURS[name]}"
     if ":" in name:
         return name
     installed = {each.name: each.value for each in entry_points(group="mulligan.kinds")}
     if name not in installed:
-        known = ", ".join([*_OURS, *installed])
+        known = ", ".join([*OURS, *installed])
         raise KindError(f"there is no kind {name!r}: use {known} or MODULE:NAME")
     return installed[name]

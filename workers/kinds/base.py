@@ -116,6 +116,10 @@ class Kind(ABC):
         """Raises TaskError."""
         return Signals("evaluator", "evaluator", judge_grades=True)
 
+    def calls_for_an_attempt(self, task: Any, settings: Settings) -> tuple[int, int]:
+        """The fewest and the most, for --dry-run."""
+        return 1, 1
+
     def language(self, task: Any) -> str | None:
         """What its sandbox must be able to run, if it needs one."""
         return None

@@ -15,7 +15,7 @@ _ROLES = {"system": "system", "example": "user", "example_reply": "assistant", "
 _KINDS = ("code_", "qa_", "env_", "research_", "plain_")
 
 
-def _fenced(code: str, language: str = "") -> str:
+def fenced(code: str, language: str = "") -> str:
     longest = max(map(len, re.findall(r"`{3,}", code)), default=2)
     fence = "`" * (longest + 1)
     body = code.strip("\n").rstrip()
@@ -41,7 +41,7 @@ class Templates:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        self._environment.filters |= {"fenced": _fenced, "trajectory": trajectory.shortened}
+        self._environment.filters |= {"fenced": fenced, "trajectory": trajectory.shortened}
 
     def used_by(self, prefix: str) -> dict[str, str]:
         """The kind's own, and those that kinds share."""

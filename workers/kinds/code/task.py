@@ -1,6 +1,7 @@
 """Reads a row of a task file as a code task."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -125,7 +126,11 @@ def _function(
     row: Mapping[str, Any], prompt: str, language: Language, tests: list[Test]
 ) -> tuple[str, str, str]:
     """The entry point, the prelude and the signature."""
-    name = (_text(row, "entry_point") or "").strip()
+    name = unicodedata.normalize("NFKC", _text(row, "entry_point") or "").strip()
+    name = name.removesuffix(".").removesuffix("()")
+    called = set(re.findall(r"\w+(?=\()", " ".join([prompt, *map(str, tests)])))
+    if name not in called and (meant := [it for it in called if it.lower() == name.lower()]):
+        raise TaskError(f"`entry_point` is {name!r}, but the task calls {meant[0]!r}")
     if language.name == "python":
         name = name or python_prompt.guess_entry_point(prompt, list(map(str, tests)))
         prelude, signature = python_prompt.split(prompt, name)

@@ -50,6 +50,9 @@ class EnvironmentKind(Kind):
     def signals(self, task: Game, key: Record, settings: Settings) -> Signals:
         return Signals("environment", "environment")
 
+    def calls_for_an_attempt(self, task: Game, settings: Settings) -> tuple[int, int]:
+        return 1, settings.max_steps
+
     def act(self, task: Game, memory: Memory, tools: Tools) -> Attempt:
         with _started(task, tools) as environment:
             return _play(environment, task, memory, tools)

@@ -47,6 +47,9 @@ class QuestionKind(Kind):
             return Signals("nothing", GOLD)
         return Signals(JUDGE if settings.steer == JUDGE else GOLD, GOLD)
 
+    def calls_for_an_attempt(self, task: Question, settings: Settings) -> tuple[int, int]:
+        return 1, settings.max_steps if task.pages or settings.corpus or settings.search else 1
+
     def act(self, task: Question, memory: Memory, tools: Tools) -> Attempt:
         library = tools.library()
         if task.pages and not library:

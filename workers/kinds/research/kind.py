@@ -43,6 +43,9 @@ class ResearchKind(Kind):
             raise TaskError("research needs something to search: --corpus PATH or --search tavily")
         return Signals("citations", "citations", judge_grades=True)
 
+    def calls_for_an_attempt(self, task: Topic, settings: Settings) -> tuple[int, int]:
+        return 2, (1 + settings.rounds) * (1 + _RETRIES)
+
     def act(self, task: Topic, memory: Memory, tools: Tools) -> Attempt:
         library = tools.library()
         assert library

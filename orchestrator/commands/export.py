@@ -1,0 +1,83 @@
+"""`mulligan export`: answers for other graders, or repairs for fine-tuning."""
+
+import contextlib
+import json
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mulligan.orchestrator.episodes import Episodes, first_prompt
+from mulligan.orchestrator.errors import OK
+from mulligan.orchestrator.plan import Size
+from mulligan.orchestrator.results import NOT_AN_ANSWER, TrialResult
+from mulligan.orchestrator.terminal import count, say
+from mulligan.workers import trajectory
+from mulligan.workers.prompts import fenced
+
+Line = dict[str, Any]
+
+# It would be a syntax error anywhere but at the top, which is the prompt's place.
+_FUTURE_IMPORT = re.compile(r"^from __future__ import .*", re.M)
+
+
+def export(path: Path, form: str, out: Path | None) -> int:
+    episodes, written = Episodes(path), 0
+    with out.open("w") if out else contextlib.nullcontext(sys.stdout) as file:
+        for line in _samples(episodes) if form == "samples" else _repairs(episodes):
+            print(json.dumps(line), file=file)
+            written += 1
+    say(f"Exported {count(written, 'sample' if form == 'samples' else 'repair')}.")
+    for warning in _warnings(episodes, form, written):
+        say(f"warning: {warning}")
+    return OK
+
+
+def _samples(episodes: Episodes) -> Iterator[Line]:
+    """In Python, a whole function after the prompt replaces the prompt's unfinished one."""
+    continues_prompt = episodes.record["languages"] == ["python"]
+    for each in episodes:
+        answer = "" if each.reason in NOT_AN_ANSWER else each.answer or ""
+        if continues_prompt:
+            completion = answer and f"\n{_FUTURE_IMPORT.sub('', answer)}\n"
+            yield {"task_id": each.id, "completion": completion}
+        else:
+            yield {"task_id": each.id, "solution": answer}
+
+
+def _repairs(episodes: Episodes) -> Iterator[Line]:
+    """Only those that turned a wrong attempt into a right one, by the final grade."""
+    for result in episodes:
+        for failed, fixed in zip(result.trials, result.trials[1:], strict=False):
+            if failed.reflection and failed.correct is False and fixed.correct:
+                exchange = [
+                    ("assistant", _work(failed, result.kind)),
+                    ("user", f"{failed.feedback}\n\nWhy did it fail, and what will you change?"),
+                    ("assistant", failed.reflection),
+                    ("user", "Now try again."),
+                    ("assistant", _work(fixed, result.kind)),
+                ]
+                messages = [{"role": role, "content": text} for role, text in exchange]
+                yield {"messages": [*first_prompt(episodes.calls(result)), *messages]}
+
+
+def _work(trial: TrialResult, kind: str) -> str:
+    if kind == "code" and trial.answer:
+        return fenced(trial.answer)
+    if len(trial.moves) == 1 and not trial.moves[0].action:
+        return trial.moves[0].thought
+    return trajectory.shortened(trial.moves, sys.maxsize) or trial.answer or "(no answer)"
+
+
+def _warnings(episodes: Episodes, form: str, written: int) -> Iterator[str]:
+    if form == "samples":
+        if missing := Size(**episodes.record["size"]).episodes - written:
+            yield f"the run is unfinished, and a score without its last {missing:,} would flatter"
+    elif benchmarks := episodes.record["tasks"]["benchmarks"]:
+        yield (
+            f"these tasks are from the benchmark {' and '.join(benchmarks)}. A model that is "
+            "trained on them can no longer be scored on it."
+        )
+        if "MultiPL-E" in benchmarks:
+            yield "MultiPL-E's licence forbids using it as training data."

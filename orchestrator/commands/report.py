@@ -1,0 +1,23 @@
+"""`mulligan report`: a run as a page and a spreadsheet, or an ablation as a page."""
+
+from pathlib import Path
+
+from mulligan.orchestrator import ablation
+from mulligan.orchestrator.episodes import Episodes
+from mulligan.orchestrator.errors import OK
+from mulligan.orchestrator.report import spreadsheet, views
+from mulligan.orchestrator.terminal import inert
+
+
+def report(path: Path) -> int:
+    page, sheet = path / "report.html", path / "results.csv"
+    if (path / ablation.RECORD).exists():
+        arms = ablation.sides(path)
+        views.write_comparison(page, arms, ablation.figures(path, arms))
+        print(inert(str(page)))
+        return OK
+    episodes = Episodes(path)
+    views.write_run(page, episodes)
+    spreadsheet.write(sheet, episodes)
+    print(inert(f"{page}\n{sheet}"))
+    return OK

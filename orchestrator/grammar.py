@@ -1,0 +1,178 @@
+"""The commands, and what each of them takes."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mulligan import __version__
+from mulligan.orchestrator import options
+
+
+class _Command(NamedTuple):
+    function: str
+    """In `commands`. It is named after the command, perhaps with more after an underscore."""
+    usage: str
+    summary: str
+    takes: str
+    """The function's arguments, from `_ARGUMENTS`."""
+    groups: str = ""
+    """Of `options.GROUPS`."""
+
+
+_ABLATING = (
+    "model server waits kind loop acting evaluators memory namespace retrieval pace limits "
+    "sandbox tasks logs"
+)
+_SOLVING = f"strategy {_ABLATING} cap"
+# fmt: off
+_COMMANDS = [
+    _Command("run:run", "TASKS --model MODEL --out DIR",
+             "solve a task set; the same command again resumes it",
+             "task_file config dry_run", f"folder fleet {_SOLVING}"),
+    _Command("check:check", "TASKS", "say what a task file holds; calls no model",
+             "task_file config json references", "kind evaluators sandbox tasks"),
+    _Command("show:show", "DIR ID", "show one task's trials", "folder id prompts"),
+    _Command("report:report", "DIR", "write DIR/report.html and DIR/results.csv", "folder"),
+    _Command("compare:compare", "DIR_A [DIR_B]",
+             "compare two runs task by task, or the arms of an ablation", "first second json html"),
+    _Command("ablate:ablate", "TASKS --model MODEL --out DIR",
+             "run several strategies from the same first attempts",
+             "task_file config arms dry_run", f"folder fleet {_ABLATING}"),
+    _Command("grade:grade", "TASKS SAMPLES --out DIR", "grade ready-made answers; calls no model",
+             "task_file samples_file config", "folder fleet pace sandbox tasks logs"),
+    _Command("export:export", "DIR --as samples|chat",
+             "answers for other graders; repairs for fine-tuning", "folder form out_file"),
+    _Command("merge:merge", "DIR... --out DIR", "join the shards of one run",
+             "folders config", "folder logs"),
+    _Command("prompts:prompts", "DIR", "copy a kind's prompts, to edit them",
+             "templates config", "kind"),
+    _Command("doctor:doctor", "", "say what works here, and how to fix the rest",
+             "config", "sandbox"),
+    _Command("completion:completion", "SHELL", "print a script that completes commands", "shell"),
+    _Command("worker:worker", "--redis URL", "serve a fleet's runs until stopped",
+             "config", "fleet worker server sandbox logs"),
+    _Command("submit:submit", "TASKS --model MODEL --redis URL",
+             "start a run on a fleet, print its id, and leave",
+             "task_file config dry_run", f"fleet {_SOLVING}"),
+    _Command("status:status", "[RUN] --redis URL", "show a fleet's runs and workers",
+             "any_run config json", "fleet"),
+    _Command("wait:wait", "RUN --redis URL --out DIR", "collect a submitted run, until it ends",
+             "run config", "folder fleet logs"),
+    _Command("control:cancel", "RUN --redis URL", "stop a run on a fleet", "run config", "fleet"),
+    _Command("control:resume", "RUN --redis URL",
+             "let a stopped run go on, perhaps with new limits",
+             "run config", "fleet server waits pace limits"),
+    _Command("control:delete", "RUN --redis URL", "remove a run from Redis",
+             "run config force", "fleet"),
+]
+_MEMORY_COMMANDS = [
+    _Command("memory:list_all", "", "every lesson, the most useful first",
+             "config json", "namespace fleet"),
+    _Command("memory:search", "QUERY", "lessons that are like a text",
+             "query config json", "namespace fleet retrieval server"),
+    _Command("memory:export", "[FILE]", "write the lessons as JSONL",
+             "export_file config", "namespace fleet"),
+    _Command("memory:import_file", "FILE", "add an export, or lines with a `text`",
+             "lesson_file config", "namespace fleet cap"),
+    _Command("memory:forget", "ID...", "remove lessons for good",
+             "lesson_ids config all", "namespace fleet"),
+    _Command("memory:compact", "--model MODEL", "have a model merge related lessons",
+             "config undo", "namespace fleet model server waits"),
+]
+# fmt: on
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="mulligan",
+        description="Reflexion at batch scale: try, evaluate, reflect, try again.",
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action="version", version=f"mulligan {__version__}")
+    commands = _add_commands(top, _COMMANDS)
+    summary = "list, search, export, import, forget or compact shared lessons"
+    _add_commands(
+        commands.add_parser("memory", help=summary, description=summary), _MEMORY_COMMANDS
+    )
+    return top
+
+
+def _add_commands(parent: argparse.ArgumentParser, table: list[_Command]) -> Any:
+    commands = parent.add_subparsers(metavar="COMMAND", required=True)
+    for each in table:
+        name = each.function.rpartition(":")[2].partition("_")[0]
+        command = commands.add_parser(
+            name,
+            help=each.summary,
+            description=each.summary,
+            usage=" ".join(filter(None, [parent.prog, name, each.usage, "[options]"])),
+            allow_abbrev=False,
+        )
+        command.set_defaults(command=each.function, takes=each.takes.split())
+        for taken in each.takes.split():
+            spelling, details = _ARGUMENTS[taken]
+            command.add_argument(spelling, **details)
+        for title in each.groups.split():
+            group = command.add_argument_group(title)
+            for it in options.GROUPS[title]:
+                group.add_argument(it.flag, action=it.action, metavar=it.metavar, help=it.help)
+    return commands
+
+
+def _switch(meaning: str) -> dict[str, Any]:
+    return {"action": "store_true", "help": meaning}
+
+
+_ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "task_file": (
+        "task_file",
+        {"metavar": "TASKS", "type": Path, "help": "a task file, or - for stdin"},
+    ),
+    "samples_file": (
+        "samples_file",
+        {"metavar": "SAMPLES", "type": Path, "help": "answers, or a run folder"},
+    ),
+    "folder": ("folder", {"metavar": "DIR", "type": Path, "help": "a run folder"}),
+    "folders": ("folders", {"metavar": "DIR", "type": Path, "nargs": "+", "help": "the shards"}),
+    "templates": ("templates", {"metavar": "DIR", "type": Path, "help": "where to put them"}),
+    "first": ("first", {"metavar": "DIR_A", "type": Path, "help": "a run, or an ablation"}),
+    "second": ("second", {"metavar": "DIR_B", "type": Path, "nargs": "?", "help": "another run"}),
+    "arms": (
+        "--arms",
+        {"metavar": "A,B", "help": "of single, retry, last-attempt, reflexion (default) and paper"},
+    ),
+    "html": ("--html", {"metavar": "FILE", "type": Path, "help": "also write it as a page"}),
+    "dry_run": ("--dry-run", _switch("show the first prompt and what it may cost; call nothing")),
+    "form": ("--as", {"dest": "form", "choices": ["samples", "chat"], "required": True}),
+    "out_file": (
+        "--out",
+        {"dest": "out_file", "metavar": "FILE", "type": Path, "help": "default: standard output"},
+    ),
+    "shell": ("shell", {"choices": ["bash", "zsh", "fish", "tcsh"]}),
+    "query": ("query", {"metavar": "QUERY", "help": "some words, or a task"}),
+    "export_file": (
+        "export_file",
+        {"metavar": "FILE", "type": Path, "nargs": "?", "help": "default: standard output"},
+    ),
+    "lesson_file": ("lesson_file", {"metavar": "FILE", "type": Path, "help": "lessons"}),
+    "lesson_ids": ("lesson_ids", {"metavar": "ID", "nargs": "*", "help": "as `list` shows it"}),
+    "all": ("--all", _switch("every lesson of the namespace")),
+    "undo": ("--undo", _switch("restore what the latest compaction merged")),
+    "id": ("id", {"metavar": "ID", "help": "a task's id"}),
+    "run": ("run", {"metavar": "RUN", "help": "the id that `submit` printed"}),
+    "any_run": ("any_run", {"metavar": "RUN", "nargs": "?", "help": "only this run"}),
+    "json": ("--json", _switch("print JSON")),
+    "prompts": ("--prompts", _switch("also every prompt and reply")),
+    "force": ("--force", _switch("even with results that no folder holds")),
+    "references": (
+        "--references",
+        _switch("name the tasks whose reference fails, or whose tests pass an empty answer"),
+    ),
+    "config": (
+        "--config",
+        {
+            "metavar": "FILE",
+            "help": "options from TOML. A flag comes first, then a MULLIGAN_* variable, then this",
+        },
+    ),
+}

@@ -1,0 +1,61 @@
+"""What a page shows of one episode, as plain data."""
+
+import difflib
+from typing import Any
+
+from mulligan.orchestrator.episodes import first_prompt
+from mulligan.orchestrator.results import Result, TrialResult
+from mulligan.workers.records import Call
+
+_MOST_LINES_COMPARED = 2000
+
+
+def tags_of(result: Result) -> list[str]:
+    reflected = any(each.reflection for each in result.trials[: (result.handed_in or 1) - 1])
+    marks = {
+        result.status: True,
+        "rescued by reflection" if reflected else "rescued by a retry": result.was_rescued,
+        "false positive": result.is_false_positive,
+        "false negative": result.is_false_negative,
+    }
+    return [name for name, applies in marks.items() if applies]
+
+
+def of_episode(title: str, result: Result, calls: list[Call]) -> dict[str, Any]:
+    details = result.model_dump(exclude={"format", "answer", "best_so_far"})
+    for at, trial in enumerate(result.trials):
+        details["trials"][at]["diff"] = _diff(result.trials[at - 1], trial) if at else None
+    asked = [each["content"] for each in first_prompt(calls) if each["role"] == "user"]
+    return details | {"title": title, "task": "".join(asked[-1:]), "calls": _calls(calls)}
+
+
+def _diff(before: TrialResult, after: TrialResult) -> list[str] | None:
+    """Each line after a sign, as in a patch."""
+    old, new = before.answer.split("\n"), after.answer.split("\n")
+    if after.moves or not (before.answer and after.answer) or len(old + new) > _MOST_LINES_COMPARED:
+        return None
+    lines = list(difflib.unified_diff(old, new, lineterm="", n=4))[3:]
+    return ["  ..." if each.startswith("@@") else each for each in lines]
+
+
+def _calls(calls: list[Call]) -> list[dict[str, Any]]:
+    """A call that continues a conversation holds only what it adds, or pages would be huge."""
+    found: list[dict[str, Any]] = []
+    earlier: list[dict[str, Any]] = []
+    for call in (each for each in calls if each.role not in ("embedding", "memory")):
+        continues = (
+            0 < len(earlier) < len(call.messages) and call.messages[: len(earlier)] == earlier
+        )
+        messages = call.messages[len(earlier) :] if continues else call.messages
+        calling = "".join(f"\n{each.name}({each.arguments})" for each in call.reply.tool_calls)
+        found.append(
+            {
+                "step": call.step,
+                "model": call.reply.model,
+                "continues": continues,
+                "messages": [[each["role"], each["content"]] for each in messages],
+                "reply": call.reply.text + calling,
+            }
+        )
+        earlier = call.messages
+    return found

@@ -1,0 +1,100 @@
+"""The two pages: one run, and several side by side."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from mulligan.orchestrator import folder as files
+from mulligan.orchestrator.comparison import Side
+from mulligan.orchestrator.episodes import Episodes
+from mulligan.orchestrator.plan import Size
+from mulligan.orchestrator.report import details, page
+from mulligan.orchestrator.report.page import Line
+from mulligan.orchestrator.results import Result
+from mulligan.orchestrator.summary import summarise
+from mulligan.orchestrator.tally import Tally
+
+
+def write_run(path: Path, episodes: Episodes) -> None:
+    record, size = episodes.record, Size(**episodes.record["size"])
+    tally = Tally(size, episodes.settings.trial_limit)
+    rescued = 0
+    for each in episodes:
+        tally.add(each)
+        rescued += each.was_rescued
+    stored = episodes.folder.read_json(files.SUMMARY) or {}
+    known = [episodes.usage(), tally.usage, tally.usage.model_validate(stored.get("usage", {}))]
+    page.write(
+        path,
+        "run.html.j2",
+        (_episodes_line(each, episodes, size.samples > 1) for each in episodes),
+        title=episodes.folder.path.resolve().name,
+        columns=["Outcome", "Trials", "Tokens"],
+        record=record,
+        settings=episodes.settings,
+        summary=summarise(tally, record, max(known, key=lambda usage: usage.calls)),
+        interval=tally.solved_interval(),
+        rescued=rescued,
+        stopped=stored.get("stopped"),
+    )
+
+
+def write_comparison(path: Path, sides: Sequence[Side], figures: dict[str, Any]) -> None:
+    if "arms" in figures:
+        runs = figures["arms"]
+        pairs = [
+            (it["name"], other, found) for it in runs for other, found in it["against"].items()
+        ]
+    else:
+        runs = [figures["a"], figures["b"]]
+        pairs = [(sides[1].name, sides[0].name, figures)]
+    page.write(
+        path,
+        "comparison.html.j2",
+        _tasks_lines(sides, pairs),
+        title=" and ".join(each.name for each in sides) if len(sides) == 2 else "Ablation",
+        columns=[each.name for each in sides],
+        figures=figures,
+        runs=runs,
+        pairs=pairs,
+    )
+
+
+def _episodes_line(result: Result, episodes: Episodes, several: bool) -> Line:
+    name = f"{result.id} #{result.sample}" if several else result.id
+    tags = details.tags_of(result)
+    outcome = ", ".join([_outcome(result), *tags[1:]])
+    cells = [outcome, str(len(result.trials)), f"{result.usage.tokens:,}"]
+    return Line(name, tags, cells, [details.of_episode("", result, episodes.calls(result))])
+
+
+def _tasks_lines(sides: Sequence[Side], pairs: list[tuple[str, str, Any]]) -> Iterator[Line]:
+    runs = [Episodes(each.path) for each in sides]
+    changes = {
+        f"{way} by {name}" if len(pairs) > 1 else way: set(found[way])
+        for name, other, found in pairs
+        if other == sides[0].name
+        for way in ("gained", "lost")
+    }
+    for task in dict.fromkeys(each.id for run in runs for each in run):
+        results = [run.of_task(task) for run in runs]
+        tags = [name for name, tasks in changes.items() if task in tasks]
+        tags += ["left out"] * any(task not in each.tasks for each in sides)
+        shown = [
+            details.of_episode(f"{side.name}{f' #{it.sample}' * (len(own) > 1)}", it, run.calls(it))
+            for side, run, own in zip(sides, runs, results, strict=True)
+            for it in own
+        ]
+        yield Line(task, tags or ["unchanged"], list(map(_outcomes, results)), shown)
+
+
+def _outcome(result: Result) -> str:
+    return (
+        f"{result.status} ({result.reason.replace('_', ' ')})" if result.reason else result.status
+    )
+
+
+def _outcomes(results: list[Result]) -> str:
+    if len(results) > 1:
+        return f"{sum(each.status == 'solved' for each in results)} of {len(results)}"
+    return results[0].status if results else "not run"
