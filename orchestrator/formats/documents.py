@@ -49,7 +49,7 @@ def _held(cursor: Cursor, names: Names) -> Iterator[Found]:
         at = cursor.line
         if name in members:
             raise UnreadableError(at, f"the field `{name}` appears twice")
-        if cursor.shape() != "list" or names.field_for(name) or names.is_row(members):
+        if cursor.shape() != "list" or names.is_row(members):
             members[name] = at, cursor.value(name)
             continue
         items = _items(cursor)

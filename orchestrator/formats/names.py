@@ -39,14 +39,14 @@ class Names:
 
     def renamed(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Raises ValueError. A column that gives way to a mapped one is kept under another name."""
-        taken = {self._mapped[plain] for it in fields if (plain := _plain(it)) in self._mapped}
         renamed: dict[str, Any] = {}
         for column, value in fields.items():
             field = self.field_for(column) or column
-            if field in taken and _plain(column) not in self._mapped:
-                field = f"original_{field}"
-            elif field in fields and field not in taken:
-                field = column
+            if _plain(column) not in self._mapped:
+                if field in self._mapped.values():
+                    field = f"original_{field}"
+                elif field in fields:
+                    field = column
             if field in renamed:
                 raise ValueError(f"two columns mean `{field}`: rename `{column}`")
             renamed[field] = value

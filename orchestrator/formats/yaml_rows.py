@@ -135,7 +135,9 @@ class _Cursor:
     def _explained(self, error: yaml.YAMLError) -> UnreadableError:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", error)
-        if self._stream.last_line.lstrip(" ").startswith("\t"):
+        if "nesting" in str(problem):
+            problem = TOO_DEEP
+        elif self._stream.last_line.lstrip(" ").startswith("\t"):
             problem = "the line is indented with a tab; use spaces"
         elif "mapping values are not allowed" in str(problem):
             problem = "text that holds `: ` needs quotes, or a block that begins with |"

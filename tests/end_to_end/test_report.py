@@ -19,7 +19,7 @@ from support.tasks import MEDIAN, ODD_ONLY, RIGHT_MEDIAN, adder, right_adder
 HOSTILE = "</script><img src=x onerror=document.title='owned'><!-- \x1b[2J"
 SCHEMAS = Path(__file__).parents[2] / "docs/schemas"
 TASKS = [
-    MEDIAN | {"canonical_solution": "", "note": "=1+1"},
+    MEDIAN | {"canonical_solution": "pass", "note": "=1+1"},
     adder(1) | {"id": f"=1+1 {HOSTILE}"},
     adder(2),
     adder(3),

@@ -166,7 +166,7 @@ LAUGHS = "a: &a [x, x]\n" + "".join(
         ("t.csv", 'id,question\n1,"a\nb"\n2,Why, then?\n', ":4: the row has 3 cells"),
         ("t.csv", "id,prompt,prompt\n", ":1: the column `prompt` appears twice"),
         ("t.csv", "id,Question,QUESTION\n1,a,b", ":2: two columns mean `question`"),
-        ("t.csv", "id,question\n1,为什么".encode("gbk"), ":2: .*save it as UTF-8"),
+        ("t.csv", "id,question\n1,请问首都".encode("gbk"), ":2: .*save it as UTF-8"),
         ("t.csv", "id,question\n" + "1,a\n" * 30, r":3: duplicate id .*\(and on 28 more lines"),
         ("t.xlsx", b"PK\x03\x04", ":1: .*save the sheet as CSV"),
         (
@@ -177,7 +177,7 @@ LAUGHS = "a: &a [x, x]\n" + "".join(
         ("t.json", '[{"id": 1, "question": "a"},\n{"id": 2 "question": "b"}]', ":2: .* column 10"),
         ("t.json", '[{"id": 1, "question": "a"}', "cut short"),
         ("t.json", "[" * 100_000, ":1: nested more than 100"),
-        ("t.yaml", "[" * 100_000, ":1: nested more than 100"),
+        ("t.yaml", "[" * 100_000, ":1: .*nested more than 100"),
         ("t.yaml", LAUGHS, "expands to more than 16 MiB"),
         ("t.yaml", "- &a [*a]", r":1: \*a names no value"),
         ("t.yaml", "- id: 1\n\tquestion: a\n", ":2: .*indented with a tab"),

@@ -99,7 +99,7 @@ def test_a_fault_in_a_json_list_is_named_with_its_line(load):
 
 def test_all_faults_are_listed_at_once(load):
     with pytest.raises(InputError, match=r"(?s):1: .*JSON.*:3: .*twice.*:4: .*object"):
-        load(b'{"id": 1,}\n\n{"id": 1, "id": 2}\n7')
+        load(b'{"id" 1}\n\n{"id": 1, "id": 2}\n7')
 
 
 def test_a_gzip_file_that_is_cut_short_or_expands_hugely_is_refused(load):
@@ -137,7 +137,7 @@ def test_a_prompt_that_is_code_gives_its_imports_and_constants(load):
 
 
 def test_a_misspelt_field_gets_a_warning(load):
-    (warning,) = load([adder(1) | {"hiddentests": [], "topic": 1}], TaskSet.warnings)
+    (warning,) = load([{"id": 1, "prompt": "def f(): pass"} | {"hiden_tests": [], "topic": 1}], TaskSet.warnings)
 
     assert "did you mean `hidden_tests`" in warning
 

@@ -16,7 +16,7 @@ from mulligan.workers.settings import Settings
 from mulligan.workers.telemetry import without_secrets
 from mulligan.workers.tools import Tools
 
-_FORMAT = "That is not an action. End your reply with one line `Action: <command>`."
+_FORMAT = "That is not an action. Do not apologise. Reply with one line `Action: <command>`."
 _LOST = "lost", "The game ended, and you had not won."
 
 
