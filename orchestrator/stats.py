@@ -7,6 +7,7 @@ from math import comb
 
 _DRAWS = 20_000
 _MOST_VALUES = 40
+_MOST_FOR_EXACT = 1000
 _TAIL = 0.025
 
 
@@ -28,6 +29,10 @@ def interval(values: Iterable[float], least: float, most: float) -> tuple[float,
 
 
 def _lower_end(counts: Counter[float], worst: float) -> float:
+    others = counts.keys() - {worst}
+    if len(others) == 1 and counts.total() <= _MOST_FOR_EXACT:
+        (best,) = others
+        return worst + (best - worst) * _least_likely_rate(counts[best], counts.total())
     if len(counts) > _MOST_VALUES:  # neighbours are pooled, which keeps the mean
         ordered = sorted(counts.elements())
         size = -(-len(ordered) // _MOST_VALUES)
@@ -43,3 +48,14 @@ def _lower_end(counts: Counter[float], worst: float) -> float:
             weighted, total = weighted + weight * value, total + weight
         means.append(weighted / total)
     return sorted(means)[int(_DRAWS * _TAIL)]
+
+
+def _least_likely_rate(hits: int, tasks: int) -> float:
+    """What the draws would come to, where there are only two values."""
+    ways = {n: comb(tasks, n) for n in range(hits, tasks + 1)}
+    low, high = 0.0, 1.0
+    for _ in range(30):
+        rate = (low + high) / 2
+        chance = sum(many * rate**n * (1 - rate) ** (tasks - n) for n, many in ways.items())
+        low, high = (rate, high) if chance < _TAIL else (low, rate)
+    return low

@@ -57,5 +57,7 @@ def closest(wanted: str, columns: Iterable[str]) -> str | None:
     plain = {_plain(each): each for each in columns}
     close = difflib.get_close_matches(_plain(wanted), plain, 1, 0.7)
     close += [each for each in plain if len(wanted) > 2 and _plain(wanted) in each]
-    close += [each for each in _OTHER_WORDS.get(wanted, ()) if each in plain]
+    others = _OTHER_WORDS.get(wanted, ())
+    close += [each for each in others if each in plain]
+    close += [each for word in others if len(word) > 5 for each in plain if word in each]
     return plain[close[0]] if close else None

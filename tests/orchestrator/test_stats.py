@@ -8,11 +8,16 @@ from mulligan.orchestrator.stats import interval
 
 @pytest.mark.parametrize(
     ("solved", "tasks", "clopper_pearson"),
-    [(0, 10, (0, 0.3085)), (7, 15, (0.2127, 0.7341)), (164, 164, (0.9778, 1))],
+    [
+        (0, 10, (0, 0.3085)),
+        (7, 15, (0.2127, 0.7341)),
+        (164, 164, (0.9778, 1)),
+        (500, 1000, (0.4685, 0.5315)),
+    ],
 )
 def test_a_share_gets_the_exact_interval(solved, tasks, clopper_pearson):
     found = interval([1] * solved + [0] * (tasks - solved), 0, 1)
-    assert found == pytest.approx(clopper_pearson, abs=0.006)
+    assert found == pytest.approx(clopper_pearson, abs=0.0001)
 
 
 @pytest.mark.parametrize(("gained", "lost"), [(0, 0), (4, 0), (5, 0), (6, 0), (9, 1), (17, 29)])

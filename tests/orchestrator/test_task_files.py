@@ -137,7 +137,9 @@ def test_a_prompt_that_is_code_gives_its_imports_and_constants(load):
 
 
 def test_a_misspelt_field_gets_a_warning(load):
-    (warning,) = load([{"id": 1, "prompt": "def f(): pass"} | {"hiden_tests": [], "topic": 1}], TaskSet.warnings)
+    (warning,) = load(
+        [{"id": 1, "prompt": "def f(): pass"} | {"hiden_tests": [], "topic": 1}], TaskSet.warnings
+    )
 
     assert "did you mean `hidden_tests`" in warning
 

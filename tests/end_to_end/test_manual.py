@@ -1,0 +1,88 @@
+"""Follows the manual, page by page, with the scripted server as every model."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.model_server import fenced
+from support.project import MULLIGAN
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+# Each is one reader's way. These pages' commands need a cluster, a registry or published data.
+WAYS = [
+    ["README", "running", "results", "grading", "tasks", "comparing", "kinds", "models"],
+    ["memory", "extending", "fleet"],
+]
+CHECKED_APART = {"CONTRIBUTING", "deploy", "sandbox", "measurements"}
+SETS_UP_A_MACHINE = re.compile(
+    r"(sudo|pip|scripts/|tw-make|export (OPENAI|MULLIGAN_REDIS))|.* mulligan worker"
+)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
+def script(request):
+    if request.role != "actor":
+        return "When a list may be empty, check that first."
+    if "median" in request.text and request.is_repair:
+        return fenced("from statistics import median as m\ndef median(x): return m(x)")
+    return f"{fenced('def clamp(x, low, high): return min(max(x, low), high)')}\nAnswer: Oslo"
+
+
+@pytest.mark.parametrize("way", WAYS, ids=lambda way: way[0])
+def test_the_manuals_commands_work(project, fleet, serve, way):
+    server, folder = serve(script), project.folder
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    (folder / "sheet.csv").write_text("Description,Final checks\ndef f():,assert f()\n")
+    mbpp = {"text": "Write f.", "code": "def f(): return 1", "test_list": ["assert f()"]}
+    rows = (json.dumps(mbpp | {"task_id": number}) for number in (11, 601))
+    (folder / "mbpp.jsonl").write_text("\n".join(rows))
+    environment = project.environment | {
+        "PATH": f"{MULLIGAN.parent}:{project.environment['PATH']}",
+        "MULLIGAN_API_BASE": server.url,
+        "MULLIGAN_SANDBOX": "bubblewrap",
+        "MULLIGAN_SANDBOX_REUSE": "50",
+    }
+
+    for name in way:
+        (page,) = (each for each in PAGES if each.stem == name)
+        programs = [[sys.executable, "-c", each] for each in blocks(page, "python")]
+        for block in blocks(page, "sh"):
+            lines = (each for each in block.split("\n") if not SETS_UP_A_MACHINE.match(each))
+            if "MULLIGAN_REDIS" in block:
+                fleet.worker()
+                lines = [f"export MULLIGAN_REDIS='{fleet.redis.url}'", *lines]
+            programs.append(["bash", "-euc", "\n".join(lines)])
+        for program in programs:
+            done = subprocess.run(
+                program, cwd=folder, env=environment, capture_output=True, text=True
+            )
+            assert done.returncode == 0, f"{page.name}:\n{program[-1]}\n{done.stdout}{done.stderr}"
+
+    assert len(list(folder.glob("runs/*/summary.json"))) > 4
+
+
+def test_no_page_with_commands_is_left_out():
+    with_commands = {each.stem for each in PAGES if blocks(each, "(?:sh|python)")}
+
+    assert with_commands - CHECKED_APART == {name for way in WAYS for name in way}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings
+            ]
