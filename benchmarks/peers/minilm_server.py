@@ -1,4 +1,7 @@
-"""Serves all-MiniLM-L6-v2 as OpenAI's /embeddings, on the port that is its argument."""
+"""Serves all-MiniLM-L6-v2 as OpenAI's /embeddings, on the port that is its argument.
+
+uv run --no-project --with onnxruntime,tokenizers,huggingface-hub minilm_server.py 8765
+"""
 
 import json
 import sys
@@ -11,7 +14,7 @@ from tokenizers import Tokenizer
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-tokenizer.no_padding()
+tokenizer.padding = None
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
 session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"), options)

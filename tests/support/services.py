@@ -4,10 +4,12 @@ import contextlib
 import os
 import socket
 import subprocess
+import tempfile
 import threading
 
 import docker
 import redis
+from docker.utils import parse_repository_tag
 
 from mulligan.orchestrator.embedded import find_redis
 from support.project import wait_until
@@ -90,7 +92,18 @@ class DockerEngine:
         self.url = f"unix://{folder}/socket"
         self.start()
         image = os.environ["MULLIGAN_IMAGE"]
-        self.api.load_image(docker.from_env(timeout=280).api.get_image(image))
+        source = docker.from_env(timeout=280)
+        # Without Rust and Node, which are most of it.
+        heavy = ("*rust*", "*LLVM*", "*node*", "*libicu*", "gcc", "share", "include", "*.a")
+        tar = ["tar", "-c", "--one-file-system", *(f"--exclude={each}" for each in heavy), "/"]
+        box = source.containers.run(
+            image, "sleep 280", detach=True, remove=True, network_mode="none"
+        )
+        with tempfile.NamedTemporaryFile() as root:
+            root.writelines(box.exec_run(tar, stderr=False, stream=True).output)
+            root.flush()
+            box.kill()
+            self.api.import_image(root.name, *parse_repository_tag(image))
         wait_until(lambda: self.api.images(image))
 
     def start(self):
