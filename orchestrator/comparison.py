@@ -37,8 +37,7 @@ class Side:
         size = Size(**record["size"])
         found: dict[str, dict[int, _Episode]] = defaultdict(dict)
         for each in folder.results():
-            first_try = each.status != "error" and each.right_by_trial(1)
-            found[each.id][each.sample] = _Episode(each.status, first_try, each.usage)
+            found[each.id][each.sample] = _Episode(each.status, each.first_try, each.usage)
             self.graders.add(each.graded_by)
         self.pending = size.episodes - sum(map(len, found.values()))
         self.errors = {

@@ -22,7 +22,7 @@ from mulligan.workers.tools import Tools
 
 _SHORT_REPLY, _LONG_REPLY = 100, 1000  # tokens
 _FEEDBACK = 300
-_PROMPTS_MEASURED = 5
+_PROMPTS_MEASURED, _GAMES_MEASURED = 200, 3  # from all over the file
 
 
 class _AskedError(BaseException):
@@ -36,10 +36,10 @@ class _Rehearsal:
     namespace: Any = None
     run_id = ""
 
-    def __init__(self, plan: Plan, entry: Entry) -> None:
+    def __init__(self, plan: Plan, entry: Entry, templates: Templates) -> None:
         self.episode = plan.episode(entry, 0)
         self.corpus: Any = self if plan.settings.corpus else None
-        self.templates = Templates(plan.settings.prompts, plan.tasks.kind.template_folder)
+        self.templates = templates
         self.journal = Journal(self.episode, "act.1", plan.settings, (), self._ask, lambda _: None)
 
     def search(self, query: str, most: int) -> list[Passage]:
@@ -69,8 +69,10 @@ class _Calls:
 def describe(plans: list[Plan]) -> str:
     """Several plans are an ablation's arms."""
     plan = plans[0]
-    entries = list(islice(plan.tasks.chosen(), _PROMPTS_MEASURED))
-    if not (requests := [each for entry in entries if (each := _first_request(plan, entry))]):
+    measured = _GAMES_MEASURED if plan.tasks.imports else _PROMPTS_MEASURED
+    entries = list(islice(plan.tasks.chosen(), 0, None, -(-plan.size.tasks // measured) or 1))
+    templates = Templates(plan.settings.prompts, plan.tasks.kind.template_folder)
+    if not (requests := [it for each in entries if (it := _first_request(plan, each, templates))]):
         return f"{count(plan.size.episodes, 'episode')}, with no call to show."
     prompt = fmean(each.guessed_tokens for each in requests)
     least, most = (_total(plans, prompt, at_most) for at_most in (False, True))
@@ -90,8 +92,8 @@ def describe(plans: list[Plan]) -> str:
     return "\n".join(lines)
 
 
-def _first_request(plan: Plan, entry: Entry) -> Request | None:
-    services = _Rehearsal(plan, entry)
+def _first_request(plan: Plan, entry: Entry, templates: Templates) -> Request | None:
+    services = _Rehearsal(plan, entry, templates)
     tools = Tools(services, plan.settings, services.episode, may_see_key=False)
     try:
         plan.tasks.kind.act(entry.task, Memory(), tools)

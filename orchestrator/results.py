@@ -83,9 +83,13 @@ class Result(Record):
         return solved and not self.trials[(self.handed_in or 0) - 1].passed
 
     @property
+    def first_try(self) -> bool:
+        return self.status != "error" and self.right_by_trial(1)
+
+    @property
     def was_rescued(self) -> bool:
         """A later trial made up for the first."""
-        return self.status == "solved" and not self.right_by_trial(1)
+        return self.status == "solved" and not self.first_try
 
     def right_by_trial(self, trial: int) -> bool:
         """Whether the episode would be solved, had it been allowed only this many trials."""

@@ -155,6 +155,10 @@ class Reply(Record):
     estimated: bool = False
     """The server counted no tokens, so we guessed from the length."""
 
+    @property
+    def with_tool_calls(self) -> str:
+        return self.text + "".join(f"\n{each.name}({each.arguments})" for each in self.tool_calls)
+
 
 class Call(Record):
     """One call of a model, or of a tool that might not answer the same way twice."""

@@ -49,6 +49,8 @@ def _mapping(value: object) -> object:
     pairs = [each.partition("=") for each in re.split(r",(?=\s*\w+=)", joined)]
     if not all(field.strip() and column.strip() for field, _, column in pairs):
         raise ValueError("expected FIELD=COLUMN, such as prompt=Description")
+    if len({column.strip().lower() for _, _, column in pairs}) < len(pairs):
+        raise ValueError("one column cannot serve two fields")
     return {field.strip(): column.strip() for field, _, column in pairs}
 
 

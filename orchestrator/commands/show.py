@@ -77,10 +77,7 @@ def _calls(calls: list[Call]) -> Iterator[str]:
     for call in calls:
         for message in call.messages:
             yield _titled(f"[{call.step}] {message['role']}", message["content"])
-        calling = (f"\n{each.name}({each.arguments})" for each in call.reply.tool_calls)
-        yield _titled(
-            f"[{call.step}] reply from {call.reply.model}", call.reply.text + "".join(calling)
-        )
+        yield _titled(f"[{call.step}] reply from {call.reply.model}", call.reply.with_tool_calls)
 
 
 def _titled(title: str, text: str) -> str:

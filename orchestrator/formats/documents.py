@@ -49,7 +49,7 @@ def _held(cursor: Cursor, names: Names) -> Iterator[Found]:
         at = cursor.line
         if name in members:
             raise UnreadableError(at, f"the field `{name}` appears twice")
-        if cursor.shape() != "list" or names.is_row(members):
+        if cursor.shape() != "list" or (names.is_row(members) and name != "tasks"):
             members[name] = at, cursor.value(name)
             continue
         items = _items(cursor)
@@ -63,6 +63,12 @@ def _held(cursor: Cursor, names: Names) -> Iterator[Found]:
             yield from chain(first, items)
     if holder is None:
         yield from _without_a_list(line, members, names)
+        return
+    for name, (at, value) in members.items():
+        if isinstance(value, list) and any(map(names.is_row, value)):
+            raise UnreadableError(at, f"both `{holder}` and `{name}` hold rows: keep one list")
+        if names.field_for(name) not in (None, "id", "split", "title"):
+            raise UnreadableError(at, f"`{name}` is beside the list: put it in each of its rows")
 
 
 def _without_a_list(line: int, members: dict[str, Found], names: Names) -> Iterator[Found]:
@@ -77,6 +83,8 @@ def _without_a_list(line: int, members: dict[str, Found], names: Names) -> Itera
         yield line, fields
     elif all(map(names.is_row, fields.values())):
         yield from ((at, {"id": name} | value) for name, (at, value) in members.items())
+    elif isinstance(by_id := fields.get("tasks"), dict):
+        yield from _without_a_list(line, {it: (line, row) for it, row in by_id.items()}, names)
     elif len(lists) == 1:  # of rows whose fields have other names
         yield from ((lists[0][0], each) for each in lists[0][1])
     else:

@@ -17,11 +17,12 @@ from pathlib import Path
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.formats import text
 from mulligan.orchestrator.formats.names import Names
-from mulligan.orchestrator.formats.rows import Fault, Row, UnreadableError, check_expansion
+from mulligan.orchestrator.formats.rows import Fault, Remark, Row, UnreadableError, check_expansion
 from mulligan.orchestrator.terminal import count
 from mulligan.workers.kinds.base import TaskError
 
 _MOST_FAULTS = 1000
+_MOST_REMARKS = 20
 _LINES_SHOWN_FOR_ONE_CAUSE = 10
 _BY_EXTENSION = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
@@ -31,7 +32,9 @@ _BY_EXTENSION = {
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_file(path: Path, names: Names, take: Callable[[Row], None]) -> str:
+def read_file(
+    path: Path, names: Names, take: Callable[[Row], None], remarks: list[Remark] | None = None
+) -> str:
     """`take` raises TaskError for a bad row. Returns the file's SHA-256, or raises InputError."""
     faults: list[Fault] = []
     try:
@@ -40,7 +43,10 @@ def read_file(path: Path, names: Names, take: Callable[[Row], None]) -> str:
             with stored.open("rb") as file:
                 sha256 = hashlib.file_digest(file, "sha256").hexdigest()
             for row in _rows(_expanded(stored, Path(scratch, "expanded")), path.name, names):
-                if fault := row if isinstance(row, Fault) else _offer(row, names, take):
+                if isinstance(row, Remark):
+                    if remarks is not None and len(remarks) < _MOST_REMARKS:
+                        remarks.append(row)
+                elif fault := row if isinstance(row, Fault) else _offer(row, names, take):
                     faults.append(fault)
                 if len(faults) >= _MOST_FAULTS:
                     raise UnreadableError(row.line, "the rest was not read, after so many faults")
@@ -108,10 +114,10 @@ def _expanded(path: Path, spare: Path) -> Path:
     return spare
 
 
-def _rows(path: Path, name: str, names: Names) -> Iterator[Row | Fault]:
+def _rows(path: Path, name: str, names: Names) -> Iterator[Row | Fault | Remark]:
     # Imported by name, since pyarrow alone takes longer to load than a small file does to read.
     read = pkgutil.resolve_name(f"{__package__}.{_format_of(path, name)}_rows:read")
-    rows: Iterator[Row | Fault] = read(path, names)
+    rows: Iterator[Row | Fault | Remark] = read(path, names)
     return rows
 
 

@@ -12,6 +12,8 @@ _OTHER_WORDS = {
     "id": ("name", "key", "number", "no", "identifier", "slug", "uid"),
     "answer": ("target", "gold", "label", "expected", "output", "solution"),
     "entry_point": ("function", "functionname"),
+    "tests": ("testcases", "checks", "asserts", "assertions"),
+    "hidden_tests": ("hidden", "private", "secret"),
 }
 
 
@@ -45,7 +47,7 @@ class Names:
             if _plain(column) not in self._mapped:
                 if field in self._mapped.values():
                     field = f"original_{field}"
-                elif field in fields:
+                elif field in fields and not field.endswith("tests"):
                     field = column
             if field in renamed:
                 raise ValueError(f"two columns mean `{field}`: rename `{column}`")

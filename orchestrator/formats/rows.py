@@ -27,6 +27,14 @@ class Fault:
     cause: str
 
 
+@dataclass(frozen=True)
+class Remark:
+    """Something that can be read, but may not be what was meant."""
+
+    line: int
+    text: str
+
+
 class UnreadableError(Exception):
     """A fault after which no more of the file can be read."""
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter, deque
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
@@ -9,31 +10,45 @@ from pathlib import Path
 
 from mulligan.orchestrator.formats import text
 from mulligan.orchestrator.formats.names import Names
-from mulligan.orchestrator.formats.rows import LARGEST_ROW, TOO_LARGE, Fault, Row, UnreadableError
+from mulligan.orchestrator.formats.rows import (
+    LARGEST_ROW,
+    TOO_LARGE,
+    Fault,
+    Remark,
+    Row,
+    UnreadableError,
+)
 
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED = 50
 _EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_A_NAME = re.compile(r"[^\W\d][\w\s()-]{0,40}")
 _SPACES = " \t\xa0"
 
 csv.field_size_limit(LARGEST_ROW)
 
 
-def read(path: Path, names: Names) -> Iterator[Row | Fault]:
-    skipped, separator = _find_header(path, names)
-    records = _records(path, skipped, separator)
+def read(path: Path, names: Names) -> Iterator[Row | Fault | Remark]:
+    skipped, separator, above = _find_header(path, names)
+    # Tabs are often written with no quoting at all, and a cell may then begin with a quote.
+    quoted = separator != "\t" or _parses_with_quotes(path, skipped)
+    records = _records(path, skipped, separator, quoted)
     line, header = next(records, (1, []))
     header = [" ".join(each.split()) for each in header]
     while header and not header[-1]:
         header.pop()
-    if twice := [each for each in header if each and header.count(each) > 1]:
+    if twice := [each for each, times in Counter(header).items() if each and times > 1]:
         raise UnreadableError(line, f"the column `{twice[0]}` appears twice")
+    if above >= max(len(header), 2):
+        yield Remark(line, "this line was taken for the header, and the rows above it are left out")
     ids = [at for at, each in enumerate(header) if names.field_for(each) in ("id", "task_id")]
 
     @cache
     def has_whole_ids(column: int) -> bool:
         """A spreadsheet may write 12 as 12.0; but beside 12.1, 12.0 is meant."""
-        cells = (it[column] for _, it in _records(path, skipped, separator) if column < len(it))
+        cells = (
+            it[column] for _, it in _records(path, skipped, separator, quoted) if column < len(it)
+        )
         return not any(re.fullmatch(r"\d+\.(?!0$)\d+", each) for each in cells)
 
     for line, cells in records:
@@ -43,6 +58,8 @@ def read(path: Path, names: Names) -> Iterator[Row | Fault]:
                 line, f"the row has {found}: put quotes around a cell that holds {separator!r}"
             )
         elif cells[: len(header)] != header:  # files that were joined repeat it
+            if len(cells) < len(header):
+                yield Remark(line, f"the row has only {len(cells)} of the {len(header)} cells")
             for at in ids:
                 if at < len(cells) and re.fullmatch(r"\d+\.0", cells[at]) and has_whole_ids(at):
                     cells[at] = cells[at].removesuffix(".0")
@@ -51,31 +68,48 @@ def read(path: Path, names: Names) -> Iterator[Row | Fault]:
             yield Row(line, dict(zip(columns, padded, strict=False)), in_table=True)
 
 
-def _find_header(path: Path, names: Names) -> tuple[int, str]:
-    """The lines above it, and the separator."""
+def _find_header(path: Path, names: Names) -> tuple[int, str, int]:
+    """The lines above it, the separator, and the most cells that a row above it fills."""
     top = [each[:10_000] for each in islice(text.lines(path), _LINES_SEARCHED)]
     hint = _EXCELS_HINT.fullmatch(top[0]) if top else None
+    best, found = (-1, -1, 0), (len(top), ",", 0)
+    for separator in hint[1] if hint else _SEPARATORS:
+        reader = csv.reader(top, delimiter=separator, skipinitialspace=True)
+        skipped = widest = 0
+        for cells in reader:
+            known = {names.field_for(each) for each in cells} - {None}
+            merit = len(known), sum(bool(_A_NAME.fullmatch(each)) for each in cells), -skipped
+            if merit > best and not (hint and not skipped):
+                best, found = merit, (skipped, separator, widest)
+            skipped, widest = reader.line_num, max(widest, sum(map(bool, cells)))
+    return found
 
-    def merit(place: tuple[int, str]) -> tuple[int, int]:
-        at, separator = place
-        cells = next(csv.reader([top[at]], delimiter=separator, skipinitialspace=True), [])
-        known = {names.field_for(each) for each in cells} - {None}
-        return len(known), sum(bool(re.fullmatch(r"[^\W\d][\w ()-]{0,40}", it)) for it in cells)
 
-    separators = hint[1] if hint else _SEPARATORS
-    places = [(at, each) for at in range(bool(hint), len(top)) for each in separators]
-    return max(places, key=merit, default=(len(top), ","))
+def _parses_with_quotes(path: Path, skipped: int) -> bool:
+    try:
+        deque(_records(path, skipped, "\t", quoted=True), maxlen=0)
+    except UnreadableError:
+        return False
+    return True
 
 
-def _records(path: Path, skipped: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(
+    path: Path, skipped: int, separator: str, quoted: bool
+) -> Iterator[tuple[int, list[str]]]:
     """Those that hold something, each after the line on which it starts."""
-    lines = islice(text.lines(path), skipped, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        islice(text.lines(path), skipped, None),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
     line = skipped + 1
     try:
         for record in reader:
             if any(each.strip() for each in record):
-                yield line, [each.strip(_SPACES) for each in record]
+                # The spaces that begin several lines of code are its indentation.
+                yield line, [each if "\n" in each else each.strip(_SPACES) for each in record]
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         cause = 'a quoted cell does not end where it should: inside one, write " as ""'

@@ -9,6 +9,7 @@ from typing import TextIO
 from mulligan.orchestrator.formats.rows import LARGEST_ROW, SURROGATE, TOO_LARGE, UnreadableError
 
 _PIECE = 1 << 20
+_MOST_BLANK_LINES = 100_000
 _FENCE = re.compile(r"```[\w-]*\s*")
 # Western text seldom has four such bytes in a row, and Chinese or Russian text nearly always.
 _ANOTHER_CODE_PAGE = re.compile(r"[^\x00-\x7f]{4}")
@@ -16,7 +17,7 @@ _ANOTHER_CODE_PAGE = re.compile(r"[^\x00-\x7f]{4}")
 
 def pieces(path: Path) -> Iterator[str]:
     """Lines, of which a long one comes in several pieces. Raises UnreadableError."""
-    number, at_start, fenced = 1, True, None
+    number, at_start, fenced, last_filled = 1, True, None, 0
     with path.open(encoding=_encoding(path), errors="surrogateescape") as file:
         try:
             while piece := file.readline(_PIECE):
@@ -28,6 +29,10 @@ def pieces(path: Path) -> Iterator[str]:
                         piece = "\n"
                 elif fenced and piece.rstrip() == "```" and _is_last(file):
                     return
+                if not piece.isspace():
+                    last_filled = number
+                elif number - last_filled > _MOST_BLANK_LINES:
+                    raise UnreadableError(number, f"over {_MOST_BLANK_LINES:,} lines are blank")
                 yield piece
                 at_start = piece.endswith("\n")
                 number += at_start

@@ -16,6 +16,7 @@ from mulligan.orchestrator.formats.rows import (
     TOO_DEEP,
     TOO_LARGE,
     Fault,
+    Remark,
     Row,
     UnreadableError,
     check_expansion,
@@ -26,27 +27,38 @@ _ALWAYS_TEXT = {"id", "task_id", "_id", "prompt", "question", "answer", "input",
 _WORDS = {"true": True, "false": False}
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,99})(?P<fraction>(?:\.\d+)?(?:[eE][-+]?\d+)?)", re.ASCII)
 _NO_BREAK_SPACE_AFTER_A_NAME = re.compile(r"^([ -]*\w+:)\xa0")
+_CUT_BY_A_COMMENT = re.compile(
+    r"""[ -]*(?:prompt|question|answer): ++[^"'|>#].* #""", re.IGNORECASE
+)
 _OVERHEAD = 16  # what a value weighs beyond its text
 _BETWEEN_VALUES = yaml.StreamStartEvent, yaml.DocumentStartEvent, yaml.DocumentEndEvent
 
 
-def read(path: Path, names: Names) -> Iterator[Row | Fault]:
-    return documents.rows(_Cursor(path), names)
+def read(path: Path, names: Names) -> Iterator[Row | Fault | Remark]:
+    cursor = _Cursor(path, names)
+    yield from documents.rows(cursor, names)
+    yield from cursor.remarks
 
 
 class _Stream:
     def __init__(self, path: Path) -> None:
         self._lines = text.lines(path)
         self.number, self.last_line = 0, ""
+        self.remarks: list[Remark] = []
 
     def read(self, _size: int = 0, /) -> str:
         self.number, self.last_line = self.number + 1, next(self._lines, "")
+        if _CUT_BY_A_COMMENT.match(self.last_line):
+            self.remarks.append(
+                Remark(self.number, "all from ` #` on is a comment; quotes keep it")
+            )
         return _NO_BREAK_SPACE_AFTER_A_NAME.sub(r"\1 ", self.last_line)
 
 
 class _Cursor:
-    def __init__(self, path: Path) -> None:
-        self._stream, self._file_size = _Stream(path), path.stat().st_size
+    def __init__(self, path: Path, names: Names) -> None:
+        self._stream, self._file_size, self._names = _Stream(path), path.stat().st_size, names
+        self.remarks = self._stream.remarks
         loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
         self._events: Iterator[Any] = yaml.parse(self._stream, loader)
         self._anchors: dict[str, tuple[Any, int]] = {}  # each value, and its weight
@@ -89,7 +101,8 @@ class _Cursor:
         self._advance()
 
     def _value(self, name: str, depth: int) -> Any:
-        event, line, began = self._event, self.line, self._weight
+        event: Any = self._event
+        line, began = self.line, self._weight
         if depth > DEEPEST_NESTING:
             raise UnreadableError(line, TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
@@ -102,7 +115,12 @@ class _Cursor:
             raise UnreadableError(line, f"the tag {event.tag} is not plain data")
         self._weigh(_OVERHEAD + len(getattr(event, "value", "")))
         if isinstance(event, yaml.ScalarEvent):
-            value = _scalar(self._advance(), name)
+            field = self._names.field_for(name) or name
+            if field.endswith("tests") and not event.style and self._event.end_mark.line >= line:
+                self.remarks.append(
+                    Remark(line, f"these lines join into one; `{name}: |` keeps them")
+                )
+            value = _scalar(self._advance(), field)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value("", depth + 1) for _ in self.items()]
         else:
@@ -152,7 +170,7 @@ def _scalar(event: Any, name: str) -> Any:
         return written
     if written in ("", "~", "null"):
         return None
-    if name.lower() in _ALWAYS_TEXT:
+    if name in _ALWAYS_TEXT:
         return written
     if number := _NUMBER.fullmatch(written):
         return float(written) if number["fraction"] else int(written)

@@ -11,7 +11,8 @@ _MOST_LINES_COMPARED = 2000
 
 
 def tags_of(result: Result) -> list[str]:
-    reflected = any(each.reflection for each in result.trials[: (result.handed_in or 1) - 1])
+    trials = result.trials[: result.handed_in]
+    reflected = any(each.reflection for each in trials[:-1]) and not trials[-1].fresh
     marks = {
         result.status: True,
         "rescued by reflection" if reflected else "rescued by a retry": result.was_rescued,
@@ -47,14 +48,13 @@ def _calls(calls: list[Call]) -> list[dict[str, Any]]:
             0 < len(earlier) < len(call.messages) and call.messages[: len(earlier)] == earlier
         )
         messages = call.messages[len(earlier) :] if continues else call.messages
-        calling = "".join(f"\n{each.name}({each.arguments})" for each in call.reply.tool_calls)
         found.append(
             {
                 "step": call.step,
                 "model": call.reply.model,
                 "continues": continues,
                 "messages": [[each["role"], each["content"]] for each in messages],
-                "reply": call.reply.text + calling,
+                "reply": call.reply.with_tool_calls,
             }
         )
         earlier = call.messages

@@ -36,7 +36,7 @@ def _row(result: Result) -> dict[str, Any]:
     reflections = [each.reflection for each in result.trials if each.reflection]
     values = result.model_dump(include=set(_COLUMNS) - {"trials"}) | result.usage.model_dump()
     values |= {
-        "first_try": result.status != "error" and result.right_by_trial(1),
+        "first_try": result.first_try,
         "trials": len(result.trials),
         "false_positive": result.is_false_positive,
         "false_negative": result.is_false_negative,

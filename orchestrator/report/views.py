@@ -1,6 +1,7 @@
 """The two pages: one run, and several side by side."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,9 @@ def write_run(path: Path, episodes: Episodes) -> None:
     page.write(
         path,
         "run.html.j2",
-        (_episodes_line(each, episodes, size.samples > 1) for each in episodes),
+        chain(
+            (_episodes_line(it, episodes, size.samples > 1) for it in episodes), _pending(episodes)
+        ),
         title=episodes.folder.path.resolve().name,
         columns=["Outcome", "Trials", "Tokens"],
         record=record,
@@ -66,6 +69,13 @@ def _episodes_line(result: Result, episodes: Episodes, several: bool) -> Line:
     outcome = ", ".join([_outcome(result), *tags[1:]])
     cells = [outcome, str(len(result.trials)), f"{result.usage.tokens:,}"]
     return Line(name, tags, cells, [details.of_episode("", result, episodes.calls(result))])
+
+
+def _pending(episodes: Episodes) -> Iterator[Line]:
+    """The folder knows which tasks are to come only if the run takes the whole file."""
+    if episodes.record["size"]["tasks"] == episodes.record["tasks"]["count"]:
+        waiting = (each for each in episodes.folder.digests("task") if not episodes.of_task(each))
+        yield from (Line(each, ["pending"], ["pending", "", ""], []) for each in waiting)
 
 
 def _tasks_lines(sides: Sequence[Side], pairs: list[tuple[str, str, Any]]) -> Iterator[Line]:

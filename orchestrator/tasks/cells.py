@@ -6,12 +6,15 @@ import json
 import re
 from typing import Any
 
+from mulligan.orchestrator.tasks.shapes import is_multipl_e
 from mulligan.workers.kinds.code import syntax
 
 _STRUCTURED = (
     *("tests", "hidden_tests", "context", "options"),
     *("test_list", "test_imports", "base_input", "plus_input"),
 )
+# NumPy writes a list without commas, which Python would read as one long string.
+_STRING = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(\s+(?=["']))?""")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -21,8 +24,7 @@ def typed(fields: dict[str, Any]) -> dict[str, Any]:
     for name in texts.keys() & _STRUCTURED:
         found[name] = _structure(texts[name])
     for name in ("tests", "hidden_tests", "test_list"):
-        # Where a row has `stop_tokens`, its `tests` is MultiPL-E's one program.
-        if isinstance(found.get(name), str) and "stop_tokens" not in fields:
+        if isinstance(found.get(name), str) and not is_multipl_e(fields):
             found[name] = _separate_tests(found[name])
     if "same_process" in texts:
         found["same_process"] = _TRUTHS.get(texts["same_process"].lower(), texts["same_process"])
@@ -39,7 +41,7 @@ def _structure(cell: str) -> Any:
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(cell)
     with contextlib.suppress(SyntaxError, ValueError, TypeError, RecursionError):
-        match syntax.parse(cell.strip()).body:
+        match syntax.parse(_STRING.sub(lambda it: it[1] + "," * bool(it[2]), cell.strip())).body:
             case [ast.Expr(ast.List() | ast.Dict() as value)]:
                 return json.loads(json.dumps(ast.literal_eval(value)))
     return cell
@@ -54,7 +56,8 @@ def _separate_tests(cell: str) -> Any:
         return lines
     tree = syntax.try_parse(cell) or syntax.try_parse(cell := "\n".join(lines))
     if tree and all(_stands_alone(each) for each in tree.body):
-        return [ast.get_source_segment(cell, each) for each in tree.body]
+        source = cell.encode().splitlines(keepends=True)
+        return [_source_of(each, source) for each in tree.body]
     return cell
 
 
@@ -62,3 +65,9 @@ def _stands_alone(statement: ast.stmt) -> bool:
     compares = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Compare)
     binds = any(isinstance(node, ast.NamedExpr) for node in ast.walk(statement))
     return (compares or isinstance(statement, ast.Assert)) and not binds
+
+
+def _source_of(statement: ast.stmt, source: list[bytes]) -> str:
+    lines = source[statement.lineno - 1 : statement.end_lineno]
+    lines[-1] = lines[-1][: statement.end_col_offset]
+    return b"".join(lines)[statement.col_offset :].decode()

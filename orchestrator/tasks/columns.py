@@ -1,5 +1,6 @@
 """Which of a task file's columns is which field, and what to suggest when one is missing."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterable, Mapping
@@ -7,11 +8,12 @@ from typing import Any
 
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.formats.names import Names, closest
-from mulligan.orchestrator.formats.rows import Row, UnreadableError
+from mulligan.orchestrator.formats.rows import Remark, Row, UnreadableError
 from mulligan.orchestrator.tasks import cells, shapes
 from mulligan.orchestrator.terminal import some_of
 from mulligan.workers.kinds.base import Kind
 
+_MOST_LAYOUTS = 20
 _MISSING = re.compile(r"the field `(\w+)` is missing")
 
 
@@ -26,30 +28,47 @@ class Columns:
             *(it.fields for it in kinds)
         )
         self._is_ours = all(type(each).__module__.startswith("mulligan.") for each in kinds)
-        for field in mapped.keys() - known if self._is_ours else ():
+        if self._is_ours and (field := min(mapped.keys() - known, default=None)):
             hint = f"; did you mean {close}?" if (close := closest(field, known)) else ""
             raise InputError(f"--field: a task has no field `{field}`{hint}")
         self.names = Names(shapes.BODIES, known, mapped)
         self.seen: set[str] = set()
         self._mapped = mapped
-        self._rows = 0
+        self._rows, self._numbers_rows = 0, False
+        self._layouts: set[tuple[str, ...]] = set()
+        self.remarks: list[Remark] = []
 
     def fields_of(self, row: Row) -> dict[str, Any]:
         """Rows of a table with no column of ids are numbered from 1."""
         self._rows += 1
         self.seen.update(row.fields)
-        for field in self._mapped.keys() - self.seen if row.in_table else ():
+        if row.in_table and (field := self._never_found()):
             raise UnreadableError(row.line, self._no_such_column(field))
         fields = row.fields
         if self._is_ours:  # to which an empty cell is a field that the row does not have
-            empty = {name for name in fields.keys() & self._known if fields[name] in (None, "")}
+            empty = {name for name in fields.keys() & self._known if _is_empty(fields[name])}
             fields = cells.typed({name: it for name, it in fields.items() if name not in empty})
-        if row.in_table and self.seen.isdisjoint(shapes.IDS) and not shapes.benchmark_of(fields):
+        if self._rows == 1:
+            unnamed = row.in_table and self.seen.isdisjoint(shapes.IDS)
+            self._numbers_rows = unnamed and not shapes.benchmark_of(fields)
+        if self._numbers_rows:
             return {"id": self._rows} | fields
         return fields
 
+    def note_near_misses(self, line: int, fields: Iterable[str], kind: Kind) -> None:
+        """A misspelt `hidden_tests` would quietly grade nothing."""
+        if (layout := tuple(fields)) in self._layouts or len(self._layouts) > _MOST_LAYOUTS:
+            return
+        self._layouts.add(layout)
+        unused = [each for each in layout if each not in self._known]
+        for field in sorted(kind.fields.difference(layout)):
+            if not field.startswith("_") and (column := closest(field, unused)):
+                unused.remove(column)
+                hint = f"did you mean `{field}`? {mapping_flag(field, column)} would use it."
+                self.remarks.append(Remark(line, f"the field `{column}` is not used; {hint}"))
+
     def check_all_mapped(self) -> None:
-        for field in self._mapped.keys() - self.seen:
+        if field := self._never_found():
             raise InputError(self._no_such_column(field))
 
     def hint(self, cause: str, row: Row) -> str:
@@ -57,13 +76,22 @@ class Columns:
             return ""
         if field in self._mapped:
             return f". {self._no_such_column(field)}"
+        if field == "entry_point" and "answer" in row.fields:
+            return ". If these are questions, give --field question=prompt"
         unused = [each for each in row.fields if not self.names.field_for(each)]
         if close := closest(field, unused):
             return f". Did you mean {mapping_flag(field, close)}?"
         return f". --field {field}=COLUMN can take it from {some_of(unused, 10)}" if unused else ""
+
+    def _never_found(self) -> str | None:
+        return min(self._mapped.keys() - self.seen, default=None)
 
     def _no_such_column(self, field: str) -> str:
         column = self._mapped[field]
         close = closest(column, self.seen)
         hint = f"did you mean `{close}`?" if close else f"it has {some_of(sorted(self.seen), 10)}"
         return f"--field: the file has no column `{column}`; {hint}"
+
+
+def _is_empty(value: Any) -> bool:
+    return value in (None, "") or (isinstance(value, float) and math.isnan(value))

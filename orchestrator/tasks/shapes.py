@@ -1,6 +1,7 @@
 """Rewrites a published benchmark's row in our own shape."""
 
 import ast
+import re
 import unicodedata
 from typing import Any
 
@@ -21,7 +22,7 @@ def benchmark_of(row: Fields) -> str | None:
     marks = {
         "EvalPlus": "plus_input" in row,
         "MBPP": "test_list" in row,
-        "MultiPL-E": _is_multipl_e(row),
+        "MultiPL-E": is_multipl_e(row),
         "HumanEval": "canonical_solution" in row,
         "GSM8K": WORKED_SOLUTION in str(row.get("answer")),
         "HotpotQA": "supporting_facts" in row,
@@ -29,10 +30,12 @@ def benchmark_of(row: Fields) -> str | None:
     return next(filter(marks.get, marks), None)
 
 
-def _is_multipl_e(row: Fields) -> bool:
+def is_multipl_e(row: Fields) -> bool:
     """Its `tests` is its grading program, where ours are visible: never confuse the two."""
-    named_only = "name" in row and "id" not in row
-    return "stop_tokens" in row or (named_only and isinstance(row.get("tests"), str))
+    graded_so = "name" in row and isinstance(row.get("tests"), str)
+    its_names = graded_so and re.match(r"(HumanEval|mbpp)_\d+", str(row["name"]))
+    its_program = graded_so and "id" not in row and "candidate" in row["tests"]
+    return bool("stop_tokens" in row or its_names or its_program)
 
 
 def own_shape(row: Fields, position: int) -> tuple[str, Fields]:
@@ -42,7 +45,7 @@ def own_shape(row: Fields, position: int) -> tuple[str, Fields]:
         if WORKED_SOLUTION in str(fields.get("answer")):  # GSM8K has no ids
             fields.setdefault("_id", position)
         return take_id(fields, IDS), fields
-    multipl_e = _is_multipl_e(fields)
+    multipl_e = is_multipl_e(fields)
     named = multipl_e or "test" in fields
     task_id = take_id(fields, ("id", "task_id", "name") if named else ("id", "task_id"))
     if isinstance(fields.get("canonical_solution"), str) and isinstance(fields.get("prompt"), str):

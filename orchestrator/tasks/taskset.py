@@ -1,6 +1,5 @@
 """A task file, checked whole and set aside on disk, so that a large one needs little memory."""
 
-import difflib
 import hashlib
 import json
 import os
@@ -16,7 +15,7 @@ from mulligan.orchestrator.formats.files import name_of, read_file
 from mulligan.orchestrator.formats.rows import Row
 from mulligan.orchestrator.scratch import scratch_database
 from mulligan.orchestrator.tasks import shapes
-from mulligan.orchestrator.tasks.columns import Columns, mapping_flag
+from mulligan.orchestrator.tasks.columns import Columns
 from mulligan.orchestrator.terminal import some_of
 from mulligan.workers import kinds
 from mulligan.workers.kinds.base import Kind, Signals, TaskError
@@ -47,7 +46,7 @@ class TaskSet:
         self.path = Path(name_of(path))
         self.benchmarks: set[str] = set()
         self.kind_name = settings.kind if settings and "kind" in settings.model_fields_set else ""
-        self.extra_fields: dict[str, int] = {}
+        self.extra_fields: dict[str, None] = {}
         self.count = 0
         self.languages: set[str] = set()
         self.imports: set[str] = set()
@@ -55,7 +54,7 @@ class TaskSet:
         self._database = scratch_database(_SCHEMA)
         named = [self.kind] if self.kind_name else list(map(kinds.load, kinds.OURS))
         self._columns = Columns(named, settings.field if settings else {})
-        self.sha256 = read_file(path, self._columns.names, self._take)
+        self.sha256 = read_file(path, self._columns.names, self._take, self._columns.remarks)
         if not self.count:
             raise InputError(f"{self.path}: the file holds no task")
         self._columns.check_all_mapped()
@@ -95,8 +94,8 @@ class TaskSet:
         """Apply the options that pick and order tasks. Returns how many `chosen` will give."""
         self._database.executescript("DELETE FROM candidates; DELETE FROM chosen")
         # Only random() is promised to repeat on every Python, and a resume relies on that.
-        rank = float if settings.shuffle is None else random.Random(settings.shuffle).random
-        ranked = ((row, rank()) for row in self._candidates(settings))
+        luck, shuffles = random.Random(settings.shuffle), settings.shuffle is not None
+        ranked = ((row, luck.random() if shuffles else 0) for row in self._candidates(settings))
         self._database.executemany("INSERT INTO candidates VALUES (?, ?)", ranked)
         ordered = self._database.execute("SELECT task FROM candidates ORDER BY rank, task")
         # Dealt in turn, so that a task keeps its shard when --limit grows.
@@ -114,14 +113,7 @@ class TaskSet:
             raise InputError(f"{self.path}:{entry.line}: {error}") from error
 
     def warnings(self) -> list[str]:
-        """A misspelt `hidden_tests` would quietly grade nothing."""
-        return [
-            f"{self.path}:{line}: the field `{name}` is not used; did you mean `{close[0]}`? "
-            f"{mapping_flag(close[0], name)} would use it."
-            for name, line in self.extra_fields.items()
-            if (close := difflib.get_close_matches(name.lower(), self.kind.fields, 1, 0.7))
-            and close[0] not in self._columns.seen
-        ]
+        return [f"{self.path}:{each.line}: {each.text}" for each in self._columns.remarks]
 
     def _candidates(self, settings: Settings) -> Iterator[int]:
         wanted, splits = set(settings.ids or ()), set()
@@ -168,10 +160,10 @@ class TaskSet:
         )
         if (named := fields.pop("kind", None)) not in (None, self.kind_name):
             raise TaskError(f"`kind` is {named!r}, but this file is read as {self.kind_name}")
+        self._columns.note_near_misses(row.line, fields, kind)
         task, key = self._read(fields)
         extra = {name: value for name, value in fields.items() if name not in kind.fields}
-        for name in extra:
-            self.extra_fields.setdefault(name, row.line)
+        self.extra_fields |= dict.fromkeys(extra)
         # NaN is not JSON, and one would make a line of the results unreadable to other tools.
         extra = json.loads(json.dumps(extra), parse_constant=lambda _: None)
         as_written = {name: value for name, value in fields.items() if value not in (None, [])}

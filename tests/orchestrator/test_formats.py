@@ -33,9 +33,11 @@ ROWS = [
 def load(tmp_path_factory):
     folder = tmp_path_factory.mktemp("formats")
 
-    def load(name, content, **settings):
+    def load(name, content, warnings=False, **settings):
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         with TaskSet(folder / name, Settings(**settings)) as tasks:
+            if warnings:
+                return "\n".join(tasks.warnings())
             return [replace(tasks[each], line=0) for each, _ in tasks.digests()]
 
     return load
@@ -168,6 +170,20 @@ LAUGHS = "a: &a [x, x]\n" + "".join(
         ("t.csv", "id,Question,QUESTION\n1,a,b", ":2: two columns mean `question`"),
         ("t.csv", "id,question\n1,请问首都".encode("gbk"), ":2: .*save it as UTF-8"),
         ("t.csv", "id,question\n" + "1,a\n" * 30, r":3: duplicate id .*\(and on 28 more lines"),
+        ("t.csv", "prompt,tests,Tests\na,b,c", ":2: two columns mean `tests`"),
+        ("t.csv", "prompt,answer\nWhy?,So.", ":2: .*--field question=prompt"),
+        ("t.yaml", "language: rust\ntasks: [{id: 1, question: a}]", ":1: `language` is beside"),
+        (
+            "t.yaml",
+            "id: 1\nquestion: All\ntasks: [{id: 1, question: a}]",
+            ":2: `question` is beside",
+        ),
+        (
+            "t.yaml",
+            "- {id: 1, prompt: F, tests: [assert f(1, 2)]}",
+            "test 2 of `tests` must be|not Python",
+        ),
+        ("t.jsonl", "\n" * 200_000, "lines are blank"),
         ("t.xlsx", b"PK\x03\x04", ":1: .*save the sheet as CSV"),
         (
             "t.json",
@@ -213,3 +229,41 @@ def test_any_text_is_read_or_refused_by_name(load, name, pieces):
         outcome = f"{name}:" in str(error)
 
     assert outcome
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "warning"),
+    [
+        ("t.csv", "question,answer\nWho wrote\nthis,Bob", ":2: the row has only 1 of the 2"),
+        ("t.csv", "question,Correct answer\nWho?,Bob", "--field 'answer=Correct answer'"),
+        ("t.csv", "prompt,private_tests\ndef f():,assert f()", "hidden_tests=private_tests"),
+        ("t.csv", "prompt,Test cases\ndef f():,assert f()", "'tests=Test cases'"),
+        ("t.yaml", "- id: 1\n  question: Who was the #1 seed?", ":2: all from ` #` on"),
+        (
+            "t.yaml",
+            "- id: 1\n  prompt: F\n  tests:\n    f(1) == 1\n    -1 == f(2)",
+            ":4: these lines",
+        ),
+    ],
+)
+def test_what_looks_like_a_slip_gets_a_warning(load, name, content, warning):
+    assert warning in load(name, content, warnings=True)
+
+
+def test_awkward_tables_keep_their_cells(load):
+    (wrapped,) = load("t.csv", '"Task\nID","Notes\n(optional)",question\nq1,,Why?')
+    (unquoted,) = load("t.tsv", 'question\tanswer\n"Hamlet" is by whom?\tWill')
+    (from_numpy,) = load("t.csv", "prompt,hidden_tests\nWrite f.,['assert f(1) # a' 'assert f(2)']")
+
+    assert (wrapped.id, unquoted.task.question) == ("q1", '"Hamlet" is by whom?')
+    assert from_numpy.key.hidden_tests == ("assert f(1) # a", "assert f(2)")
+
+
+def test_only_multipl_es_tests_are_hidden_in_a_table_with_names(load):
+    program = "def check(candidate):\n    assert candidate()"
+    row = {"id": 1, "name": "HumanEval_0_f", "prompt": "def f():", "tests": program}
+    (theirs,) = load("t.csv", as_table([row]))
+    (own,) = load("t.csv", 'name,prompt,tests\nmine,def f():,"x = f()\nassert x"')
+
+    assert (len(theirs.task.tests), len(theirs.key.hidden_tests)) == (0, 1)
+    assert (len(own.task.tests), len(own.key.hidden_tests)) == (1, 0)

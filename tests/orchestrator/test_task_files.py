@@ -76,7 +76,7 @@ def test_any_file_is_read_or_refused_by_name(load, content):
         ({"tests": ["assert (median([1]) == 2, 'why')"]}, "always true"),
         ({"tests": ["def verify(x): assert median(x) == 1"]}, "never runs it"),
         ({"tests": ["X = 1\ndef test_a(tmp_path): assert median([1])"]}, "only a test framework"),
-        ({"tests": [], "entry_point": None}, "`entry_point` is missing"),
+        ({"tests": [], "entry_point": None, "prompt": "The middle."}, "`entry_point` is missing"),
         ({"language": "cobol"}, "'cobol'"),
         ({"prompt": "\ud83d"}, "surrogate"),
         ({"deep": json.loads("[" * 200 + "]" * 200)}, "nested more than 100"),

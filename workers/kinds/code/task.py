@@ -76,7 +76,7 @@ def read(row: Mapping[str, Any]) -> tuple[CodeTask, CodeKey]:
         raise TaskError("its tests must all be source code, or all have an `input` and an `output`")
     entry_point = prelude = signature = ""
     if styles != {True}:
-        entry_point, prelude, signature = _function(row, prompt, language, tests)
+        entry_point, prelude, signature = _function(row, prompt, language, tests, hidden)
         tests = _runnable(tests, "tests", entry_point, language)
         hidden = _runnable(hidden, "hidden_tests", entry_point, language)
     task = CodeTask(
@@ -123,7 +123,7 @@ def _tests(row: Mapping[str, Any], field: str) -> list[Test]:
 
 
 def _function(
-    row: Mapping[str, Any], prompt: str, language: Language, tests: list[Test]
+    row: Mapping[str, Any], prompt: str, language: Language, tests: list[Test], hidden: list[Test]
 ) -> tuple[str, str, str]:
     """The entry point, the prelude and the signature."""
     name = unicodedata.normalize("NFKC", _text(row, "entry_point") or "").strip()
@@ -133,6 +133,11 @@ def _function(
         raise TaskError(f"`entry_point` is {name!r}, but the task calls {meant[0]!r}")
     if language.name == "python":
         name = name or python_prompt.guess_entry_point(prompt, list(map(str, tests)))
+        if not name:
+            _runnable(tests, "tests", "f", language)  # a test that does not parse is the cause
+            # Only a name that the prompt has too, since nothing else of theirs may reach it.
+            guess = python_prompt.guess_entry_point(prompt, list(map(str, hidden)))
+            name = guess if guess in re.findall(r"\w+", prompt) else ""
         prelude, signature = python_prompt.split(prompt, name)
     else:
         opened, prelude, signature = braces.split_prompt(prompt, language)
