@@ -1,6 +1,6 @@
 """Serves all-MiniLM-L6-v2 as OpenAI's /embeddings, on the port that is its argument.
 
-uv run --no-project --with onnxruntime,tokenizers,huggingface-hub minilm_server.py 8765
+uv run --no-project --with "onnxruntime,tokenizers<1,huggingface-hub" minilm_server.py 8765
 """
 
 import json
@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-tokenizer.padding = None
+tokenizer.no_padding()
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
 session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"), options)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, StringConstraints, ValidationError
 
 from mulligan.workers import replies
 
@@ -28,16 +28,29 @@ def _critique(value: object) -> object:
     return "" if empty else value
 
 
+def _has_words(answer: str) -> str:
+    if not re.search(r"[^\W_]", _CITATION.sub("", answer)):  # the prompt's "...", copied
+        raise ValueError("it must hold your answer, in words")
+    return answer
+
+
+def _source(value: object) -> object:
+    named = (
+        (value.get(each) for each in ("source", "url", "path")) if isinstance(value, dict) else ()
+    )
+    return next(filter(None, named), value)
+
+
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Critique = Annotated[str, BeforeValidator(_critique)]
 
 
 class Draft(BaseModel):
-    answer: Text
+    answer: Annotated[Text, AfterValidator(_has_words)]
     missing: Critique
     superfluous: Critique
     search_queries: list[Text]
-    references: list[Text] = []
+    references: list[Annotated[Text, BeforeValidator(_source)]] = []
 
     @property
     def satisfied(self) -> bool:
