@@ -13,13 +13,14 @@ if TYPE_CHECKING:
     from mulligan.workers.kinds.base import Kind, Task, TaskError
     from mulligan.workers.kinds.env.interface import Environment, Observation
     from mulligan.workers.loop import Memory
-    from mulligan.workers.records import Attempt, Evaluation
+    from mulligan.workers.records import Attempt, Evaluation, Grade
     from mulligan.workers.tools import Tools
 
 __all__ = [
     "Attempt",
     "Environment",
     "Evaluation",
+    "Grade",
     "InputError",
     "Kind",
     "Memory",
@@ -44,7 +45,7 @@ _HOMES = {
     "workers.kinds.base": ("Kind", "Task", "TaskError"),
     "workers.kinds.env.interface": ("Environment", "Observation"),
     "workers.loop": ("Memory",),
-    "workers.records": ("Attempt", "Evaluation"),
+    "workers.records": ("Attempt", "Evaluation", "Grade"),
     "workers.tools": ("Tools",),
 }
 
