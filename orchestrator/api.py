@@ -167,7 +167,7 @@ def _saved(tasks: Iterable[Mapping[str, Any]], folder: Path) -> Path:
     """Tasks without an id are numbered from 0."""
     if hasattr(tasks, "to_dict") and hasattr(tasks, "iloc"):
         tasks = tasks.to_dict("records")
-    with (path := folder / "tasks.jsonl").open("w") as file:
+    with (path := folder / "tasks").open("w") as file:
         for number, task in enumerate(tasks):
             if not isinstance(task, Mapping):
                 raise InputError(

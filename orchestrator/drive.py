@@ -88,7 +88,7 @@ class Driver:
         while self._collector.tally.pending and not self._signals:
             self._fleet.tend()
             try:
-                if stop := self._take_turn():
+                if stop := self._turn_or_reopen():
                     return stop
             except redis.RedisError as error:
                 if not is_passing(error) or time.monotonic() - self._heard > _SECONDS_WITHOUT_REDIS:
@@ -102,16 +102,19 @@ class Driver:
             self._console.show(self._progress())
         return None
 
-    def _take_turn(self) -> Stop | None:
-        ledger, feeder = self._ledger, self._feeder
+    def _turn_or_reopen(self) -> Stop | None:
         try:
-            self._status = status = ledger.status()
+            return self._take_turn()
         except RunGoneError:
-            if not feeder:
+            if not self._feeder:
                 raise
             log.warning("Redis has lost the run. What the folder lacks is submitted again.")
-            self._open(feeder)
+            self._open(self._feeder)
             return None
+
+    def _take_turn(self) -> Stop | None:
+        ledger, feeder = self._ledger, self._feeder
+        self._status = status = ledger.status()
         if status.stop:
             return status.stop
         if not (status.waiting or status.active or status.uncollected):

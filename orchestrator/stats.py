@@ -1,12 +1,10 @@
 """Estimates and their intervals."""
 
-import random
 from collections import Counter
 from collections.abc import Iterable
 from math import comb
 
-_DRAWS = 20_000
-_MOST_VALUES = 40
+_DRAWS, _DRAWS_AT_ONCE = 100_000, 10_000
 _MOST_FOR_EXACT = 1000
 _TAIL = 0.025
 
@@ -33,21 +31,14 @@ def _lower_end(counts: Counter[float], worst: float) -> float:
     if len(others) == 1 and counts.total() <= _MOST_FOR_EXACT:
         (best,) = others
         return worst + (best - worst) * _least_likely_rate(counts[best], counts.total())
-    if len(counts) > _MOST_VALUES:  # neighbours are pooled, which keeps the mean
-        ordered = sorted(counts.elements())
-        size = -(-len(ordered) // _MOST_VALUES)
-        pools = [ordered[at : at + size] for at in range(0, len(ordered), size)]
-        counts = Counter(sum(pool) / len(pool) for pool in pools for _ in pool)
-    groups = sorted((counts + Counter([worst])).items())
-    draw = random.Random(0).gammavariate
-    means = []
-    for _ in range(_DRAWS):
-        weighted = total = 0.0
-        for value, tasks in groups:
-            weight = draw(tasks, 1)
-            weighted, total = weighted + weight * value, total + weight
-        means.append(weighted / total)
-    return sorted(means)[int(_DRAWS * _TAIL)]
+    import numpy  # here, since every run imports this file and few need it
+
+    values, tasks = zip(*sorted((counts + Counter([worst])).items()), strict=True)
+    luck = numpy.random.default_rng(0)
+    means = [
+        luck.dirichlet(tasks, _DRAWS_AT_ONCE) @ values for _ in range(_DRAWS // _DRAWS_AT_ONCE)
+    ]
+    return float(numpy.quantile(means, _TAIL))
 
 
 def _least_likely_rate(hits: int, tasks: int) -> float:

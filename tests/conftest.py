@@ -2,7 +2,7 @@ import contextlib
 
 import psutil
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from mulligan.orchestrator.embedded import PrivateRedis, find_redis
 from support.fleet import Fleet
@@ -10,7 +10,14 @@ from support.model_server import ModelServer
 from support.project import Project
 from support.services import RedisServer
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 

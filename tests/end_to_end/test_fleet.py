@@ -7,8 +7,9 @@ import urllib.request
 from urllib.parse import quote
 
 import pytest
+from celery import Celery
 
-from mulligan.workers.fleet.roster import Process, Roster
+from mulligan.workers.fleet.roster import Process, Roster, queue_name
 from support.fleet import Fleet, assert_all_solved_once, repeats
 from support.model_server import HANG, Failure, fenced
 from support.project import finish, wait_until
@@ -62,6 +63,11 @@ def test_a_small_run_does_not_wait_behind_a_large_one(fleet, project, serve):
     fleet.worker("--concurrency", 2)
     large = fleet.submit(server, "--concurrency", 500)
     wait_until(lambda: server.requests)
+    # Each spare nudge begets another, so that the worker's queue is never empty again.
+    (process,) = (each for each in Roster(fleet.redis.client).processes() if each.pool == "model")
+    with Celery(broker=fleet.redis.url) as app:
+        for _ in range(30):
+            app.send_task("mulligan.act", queue=queue_name(process.id), ignore_result=True)
     project.write_tasks(adder(1) | {"tests": [], "entry_point": "add1"})
 
     fleet.wait(fleet.submit(server))

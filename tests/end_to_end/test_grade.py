@@ -154,7 +154,7 @@ def test_other_languages_and_programs_are_repaired_from_their_feedback(project, 
     server = serve(script)
     project.write_tasks(JAVASCRIPT, RUST, SUM | {"tests": []})
 
-    project.run(server)
+    project.run(server, "--tests", "generated")
 
     outcomes = [(each["status"], [t["passed"] for t in each["trials"]]) for each in project.lines()]
     assert outcomes == [("solved", [False, True])] * 3

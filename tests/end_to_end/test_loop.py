@@ -151,7 +151,7 @@ def test_a_benchmark_file_is_steered_by_generated_tests_and_graded_by_its_own(pr
         gzip.compress("\n".join(map(json.dumps, rows)).encode())
     )
 
-    project.run(server, "--tests-model", "tester")
+    project.run(server, "--tests-model", "tester", "--tests", "generated")
 
     assert [request.body["model"] for request in server.of("tests")] == ["tester"] * 3
     sent = json.dumps([request.body for request in server.requests])

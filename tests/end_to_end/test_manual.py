@@ -48,6 +48,7 @@ def test_the_manuals_commands_work(project, fleet, serve, way):
     environment = project.environment | {
         "PATH": f"{MULLIGAN.parent}:{project.environment['PATH']}",
         "MULLIGAN_API_BASE": server.url,
+        "MULLIGAN_MAX_TRIALS": "2",
         "MULLIGAN_SANDBOX": "bubblewrap",
         "MULLIGAN_SANDBOX_REUSE": "50",
     }

@@ -31,7 +31,7 @@ def test_a_difference_is_clear_when_mcnemars_exact_test_says_so(gained, lost):
 
 
 def test_many_distinct_shares_give_about_the_normal_interval():
-    values = [random.Random(n).uniform(-1, 1) for n in range(2000)]
+    values = [round(random.Random(n).uniform(-1, 1), 2) for n in range(2000)]
     mean, margin = sum(values) / 2000, 1.96 / (3 * 2000) ** 0.5
 
     assert interval(values, -1, 1) == pytest.approx((mean - margin, mean + margin), abs=0.002)

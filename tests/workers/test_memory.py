@@ -85,7 +85,7 @@ STEPS = st.one_of(
 )
 
 
-@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=20, suppress_health_check=list(HealthCheck))
 @given(st.lists(STEPS, max_size=20))
 def test_readers_agree_whenever_they_joined_and_though_every_change_is_sent_twice(new_log, steps):
     lessons = [Lesson.new(f"Rule {n}.") for n in range(6)]

@@ -113,7 +113,9 @@ def test_the_actor_is_told_when_it_repeats_itself():
 
 
 def test_a_copied_placeholder_is_no_answer_and_a_reference_may_be_an_object():
-    rest = '"references": [{"source": "a.md"}], "missing": "", "superfluous": "", "search_queries": []}'
+    rest = (
+        '"references": [{"url": "a.md"}], "missing": "", "superfluous": "", "search_queries": []}'
+    )
 
     assert draft.read('{"answer": "The Moon [1].", ' + rest, True).references == ["a.md"]
     with pytest.raises(ValueError, match="in words"):

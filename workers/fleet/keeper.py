@@ -33,6 +33,7 @@ class Keeper:
         self._runs: dict[str, ServedRun] = {}
         self._turns = {route: itertools.count() for route in self._routes}
         self._last_served: dict[tuple[str, Route], float] = {}
+        self._neglected: Route | None = None
         self._fleet = FleetSize()
         self._refusals: dict[str, str] = {}
         self._idle: bool | None = None
@@ -42,23 +43,15 @@ class Keeper:
         self._leaving = threading.Event()
 
     def serve(self, route: Route) -> list[Route]:
-        """Answer a nudge: do one stage, for the next run that has one ready."""
-        runs = list(self._runs.values())
-        first = next(self._turns[route])
-        for turn in range(first, first + len(runs)):
-            run = runs[turn % len(runs)]
-            if self._leaving.is_set() or self._wanting_solitude:
-                break
-            terms = run.terms
-            if terms and (claim := run.ledger.claim(route, terms.epoch, self._orders.id)):
-                self._last_served[run.ledger.run, route] = time.monotonic()
-                run.tokens.add(claim.token)
-                step = Step(run, terms, claim, route, self._leaving)
-                try:
-                    return self._alone(claim.token, step) if claim.alone else step.take()
-                finally:
-                    run.tokens.discard(claim.token)
-        return []
+        """Answer a nudge, and return the routes to nudge next.
+
+        Busy routes keep the queue full with nudges of their own, so one that has had no turn
+        borrows this one, and gives it back.
+        """
+        neglected, self._neglected = self._neglected, None
+        if neglected and neglected != route:
+            return [route, *self._do_one_stage(neglected)]
+        return self._do_one_stage(route)
 
     def look_for_work(self, nudge: Callable[[Route], None]) -> None:
         """Runs for the life of the process, on a thread of its own."""
@@ -102,6 +95,25 @@ class Keeper:
         for run in self._runs.values():
             run.close()
 
+    def _do_one_stage(self, route: Route) -> list[Route]:
+        """For the next run that has one ready."""
+        runs = list(self._runs.values())
+        first = next(self._turns[route])
+        for turn in range(first, first + len(runs)):
+            run = runs[turn % len(runs)]
+            if self._leaving.is_set() or self._wanting_solitude:
+                break
+            terms = run.terms
+            if terms and (claim := run.ledger.claim(route, terms.epoch, self._orders.id)):
+                self._last_served[run.ledger.run, route] = time.monotonic()
+                run.tokens.add(claim.token)
+                step = Step(run, terms, claim, route, self._leaving)
+                try:
+                    return self._alone(claim.token, step) if claim.alone else step.take()
+                finally:
+                    run.tokens.discard(claim.token)
+        return []
+
     def _alone(self, token: str, step: Step) -> list[Route]:
         self._wanting_solitude.add(token)
         try:
@@ -115,9 +127,12 @@ class Keeper:
     def _busy(self) -> int:
         return sum(len(run.tokens) for run in self._runs.values())
 
+    def _current_refusals(self) -> dict[str, str]:
+        return {name: run.refusal for name, run in self._runs.items() if run.refusal}
+
     def _report(self) -> None:
         orders = self._orders
-        self._refusals = {name: run.refusal for name, run in self._runs.items() if run.refusal}
+        self._refusals = self._current_refusals()
         process = Process(
             id=orders.id,
             worker=orders.worker,
@@ -150,7 +165,7 @@ class Keeper:
         self._find_runs()
         slots, busy = self._orders.slots, self._busy()
         wanted: list[list[Route]] = []
-        neglected: list[Route] = []
+        waiting_since: dict[Route, float] = {}
         idle = not busy
         for name, run in self._runs.items():
             if not run.readable:
@@ -160,20 +175,22 @@ class Keeper:
             idle = idle and not (due.under_way and not run.refusal)
             for route, count in due.counts.items() if run.terms else ():
                 wanted.append([route] * min(count, slots))
-                if time.monotonic() - self._last_served.get((name, route), 0) > _NEGLECT_SECONDS:
-                    neglected += wanted[-1]
+                served = self._last_served.get((name, route), 0)
+                if count and time.monotonic() - served > _NEGLECT_SECONDS:
+                    waiting_since[route] = min(served, waiting_since.get(route, served))
+        self._neglected = min(waiting_since, key=waiting_since.__getitem__, default=None)
         self._note(idle)
         if not any(wanted) or self._wanting_solitude or self._roster.has_nudges(self._orders.id):
             return []
         # With no slot free, a stage that has had no turn still joins the queue for the next one.
         in_turn = [route for row in itertools.zip_longest(*wanted) for route in row if route]
-        return in_turn[: slots - busy] or neglected[:slots]
+        return in_turn[: slots - busy] or list(waiting_since)
 
     def _note(self, idle: bool) -> None:
         if idle != self._idle:
             self._idle = idle
             log.info("idle" if idle else "working", process=self._orders.id)
-        if self._refusals != {name: run.refusal for name, run in self._runs.items() if run.refusal}:
+        if self._refusals != self._current_refusals():
             self._report()
 
 
