@@ -1,5 +1,7 @@
 """How long an episode waits for its lessons, as the namespace in Redis grows.
 
+benchmarks/run lesson_speed [words] [embeddings]
+
 Texts are made up, from 30,000 words with a natural language's frequencies. Vectors are 384 long,
 and scattered about 1,000 topics. The time to embed a query is not included.
 """
@@ -9,6 +11,7 @@ import itertools
 import random
 import statistics
 import string
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -64,7 +67,7 @@ def main() -> None:
             writer.write(Added(lesson=each) for each, _ in new)
             writer.embed("m", {each.id: packed(values) for each, values in new})
             stored += new
-            for way, settings in WAYS.items():
+            for way, settings in ((it, WAYS[it]) for it in sys.argv[1:] or WAYS):
                 began = time.perf_counter()
                 reader.index(settings.embedding_model)
                 loading, times, hits = time.perf_counter() - began, [], 0

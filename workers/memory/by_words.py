@@ -58,9 +58,13 @@ _STEMMER = (
 
 
 def terms_of(text: str) -> list[str]:
-    words = words_of(_CAMEL_HUMP.sub(" ", text))
-    telling = (each for each in words if not each.isascii() or (each[1:] and not each.isdigit()))
-    return _ANALYSER.analyze(" ".join(telling))
+    return list(filter(None, map(_term, words_of(_CAMEL_HUMP.sub(" ", text)))))
+
+
+@lru_cache(100_000)
+def _term(word: str) -> str:
+    tells_nothing = word.isascii() and (len(word) < 2 or word.isdigit())
+    return "" if tells_nothing else "".join(_ANALYSER.analyze(word))
 
 
 def are_near_duplicates(first: str, second: str) -> bool:
@@ -151,9 +155,9 @@ class WordIndex:
         return [self._searcher.doc(address)["id"][0] for _, address in hits]
 
     def _vector(self, text: str) -> dict[str, float]:
-        size = len(self._indexed)
+        rarity = self._rarity
         weights = {
-            term: (1 + math.log(count)) * math.log(2 + size / max(self._frequency("all", term), 1))
+            term: rarity(term) if count == 1 else rarity(term) * (1 + math.log(count))
             for term, count in Counter(terms_of(text)).items()
         }
         length = math.hypot(*weights.values())
@@ -162,8 +166,12 @@ class WordIndex:
     def _reopen(self) -> None:
         self._index.reload()
         self._searcher = self._index.searcher()
-        self._frequency = lru_cache(100_000)(self._searcher.doc_freq)
+        self._frequency = frequency = lru_cache(100_000)(self._searcher.doc_freq)
+        size = len(self._indexed)
+        self._rarity = lru_cache(100_000)(
+            lambda term: math.log(2 + size / max(frequency("all", term), 1))
+        )
 
 
 def _dot(first: dict[str, float], second: dict[str, float]) -> float:
-    return sum(weight * second.get(term, 0.0) for term, weight in first.items())
+    return sum(first[term] * second[term] for term in sorted(first.keys() & second.keys()))

@@ -22,7 +22,7 @@ from mulligan.workers.memory.shelf import (
     Shown,
 )
 
-_CANDIDATES = 24
+_SPARE_CANDIDATES = 10
 _WRITTEN_AT_ONCE = 500
 _SPARE_CHANGES = 20_000
 
@@ -83,7 +83,7 @@ class Namespace:
     ) -> list[Match]:
         """The best first, by likeness and worth. With a model, the query is its embedding."""
         with self._lock:
-            found = self.index(model).alike(query, self._shelf, _CANDIDATES + most)
+            found = self.index(model).alike(query, self._shelf, most + _SPARE_CANDIDATES)
             shelf = self._shelf
             matches = filter(wanted, (Match(shelf.lessons[each], it) for each, it in found.items()))
             return heapq.nlargest(
