@@ -105,9 +105,11 @@ def _first_request(plan: Plan, entry: Entry, templates: Templates) -> Request | 
 
 
 def _calls(
-    plan: Plan, entry: Entry, prompt: float, at_most: bool, pays_first: bool
+    plan: Plan, entry: Entry, prompt: float, at_most: bool, plans: list[Plan]
 ) -> Iterator[_Calls]:
     settings, episode = plan.settings, plan.episode(entry, 0)
+    pays_first = plan is plans[0]
+    pays_tests = plan is next((it for it in plans if it.settings.trial_limit > 1), plans[0])
     trials = settings.trial_limit if at_most else 1
     turns = plan.tasks.kind.calls_for_an_attempt(entry.task, settings)[at_most]
 
@@ -125,7 +127,7 @@ def _calls(
     yield _Calls("actor", turns * pays_first, conversation, reply("actor"))
     yield _Calls("actor", turns * (trials - 1), conversation + recalled, reply("actor"))
     yield _Calls("reflector", reflections + lessons, prompt + hindsight, reply("reflector"))
-    if episode.tests is None and (at_most or pays_first):
+    if episode.tests is None and pays_tests:
         yield _Calls("tests", 1, prompt + _SHORT_REPLY, reply("tests"))
     if episode.judged:
         yield _Calls("judge", trials, prompt + hindsight, reply("judge"))
@@ -138,7 +140,7 @@ def _total(plans: list[Plan], prompt: float, at_most: bool) -> tuple[int, float,
     for plan in plans:
         prices = {role: known_price(plan.settings.model_for(role)) for role in ROLES}
         for entry in plan.tasks.chosen():
-            for each in _calls(plan, entry, prompt, at_most, pays_first=plan is plans[0]):
+            for each in _calls(plan, entry, prompt, at_most, plans):
                 number, price = each.number * plan.size.samples_of(entry.id), prices[each.role]
                 calls += number
                 tokens += number * (each.tokens_in + each.tokens_out)

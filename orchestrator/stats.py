@@ -23,7 +23,7 @@ def interval(values: Iterable[float], least: float, most: float) -> tuple[float,
     """
     counts = Counter(values)
     upper = -_lower_end(Counter({-value: n for value, n in counts.items()}), -most)
-    return round(_lower_end(counts, least), 4) + 0.0, round(upper, 4) + 0.0
+    return round(_lower_end(counts, least), 6) + 0.0, round(upper, 6) + 0.0
 
 
 def _lower_end(counts: Counter[float], worst: float) -> float:
