@@ -1,17 +1,19 @@
 """What a kind of task may use while one of its stages runs."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from mulligan.sandbox.types import Job, Report
 from mulligan.workers.errors import EpisodeError
 from mulligan.workers.journal import Journal
-from mulligan.workers.memory.namespace import Namespace
 from mulligan.workers.prompts import Templates
 from mulligan.workers.records import Episode, Message, Reply
 from mulligan.workers.search.library import Library
 from mulligan.workers.search.web import Web
 from mulligan.workers.settings import Role, Settings
+
+if TYPE_CHECKING:  # it brings Redis's client, which reading a task file does not need
+    from mulligan.workers.memory.namespace import Namespace
 
 
 class Services(Protocol):
@@ -20,7 +22,7 @@ class Services(Protocol):
     journal: Journal
     templates: Templates
     corpus: Library | None
-    namespace: Namespace | None
+    namespace: "Namespace | None"
     run_id: str
 
     def run_job(self, job: Job) -> Report: ...

@@ -19,6 +19,8 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
     with TaskSet(path, settings) as tasks:
         for warning in tasks.warnings():
             say(f"warning: {warning}")
+        if tasks.extra_fields:
+            say(f"Not used, and kept under `extra`: {some_of(list(tasks.extra_fields), 10)}")
         tasks.choose(settings)
         # What to search is the run's matter, and not the file's.
         lenient = settings.model_copy(update={"corpus": "any"})
@@ -41,7 +43,6 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
             "languages": languages,
             "steered_by": Counter(each.steered_by for each in signals),
             "graded_by": Counter(each.graded_by for each in signals),
-            "extra_fields": list(tasks.extra_fields),
         }
         print(json.dumps(facts | ({"references": asdict(findings)} if findings else {})))
     else:
@@ -51,8 +52,6 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
         for each, number in Counter(signals).most_common():
             uses = f"steered by {each.steered_by}, graded by {each.graded_by}"
             lines.append(f"{number:,} {uses.replace('_', ' ')}")
-        if tasks.extra_fields:
-            lines.append(f"kept under `extra`: {some_of(list(tasks.extra_fields), 10)}")
         print(inert("\n  ".join([*lines, *(_describe(findings) if findings else ())])))
     return FAILED if findings and (findings.failing or findings.pass_an_empty_answer) else OK
 
