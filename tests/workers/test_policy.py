@@ -65,3 +65,10 @@ def test_allowing_a_package_allows_its_modules_and_no_namesake():
     assert policy.adapt(Settings(kind="team.kinds:Mine"))
     with pytest.raises(RefusalError):
         policy.adapt(Settings(kind="teams:Mine"))
+
+
+def test_a_model_is_vetted_though_no_stage_of_ours_would_call_it():
+    elsewhere = {"model": "bedrock/embedder", "api_base": "http://127.0.0.1:9/v1"}
+
+    with pytest.raises(RefusalError, match="--allow-api-base"):
+        Policy().check_models(Settings(model="m", stages={"embedding": elsewhere}))

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from mulligan.sandbox.types import SandboxOptions
 from mulligan.workers import kinds
 from mulligan.workers.clients import names
-from mulligan.workers.settings import Names, ServerUrls, Settings, Strict
+from mulligan.workers.settings import ROLES, Names, ServerUrls, Settings, Strict
 
 _NAMES_AN_ADDRESS = re.compile(r'"[^"]*(endpoint|api_base|base_url|location|region)[^"]*":')
 
@@ -40,7 +40,9 @@ class Policy(Strict):
 
     def check_models(self, settings: Settings) -> None:
         """Raises RefusalError if a call could carry the worker's credentials somewhere else."""
-        for model in () if self.private else map(settings.model_for, settings.roles):
+        # Also those that no stage of ours would call, since a user's kind may.
+        roles = (each for each in ROLES if each != "embedding" or settings.embedding_model)
+        for model in () if self.private else map(settings.model_for, roles):
             if not self.may_send_key(model.api_base) and not names.works_without_key(model):
                 raise RefusalError(
                     f"its operator has not allowed --allow-api-base {model.api_base}"
