@@ -14,7 +14,7 @@ from common import read_rows
 from mulligan.orchestrator.memory.calls import ask, embed_the_rest
 from mulligan.workers.memory.learning import as_messages, choose
 from mulligan.workers.memory.lesson import Lesson, Origin
-from mulligan.workers.memory.logs import FileLog
+from mulligan.workers.memory.logs import log_of
 from mulligan.workers.memory.namespace import Namespace
 from mulligan.workers.settings import Settings
 
@@ -38,7 +38,7 @@ def main(original: str, sanitized: str, unrelated: str, *embedding: str) -> None
     print(f"{len(stored)} lessons; {len(asked)} queries, {len(reworded)} of them reworded")
     print("| By | Least likeness | Recall at 3 | Reworded only | GSM8K given a lesson |")
     with tempfile.TemporaryDirectory() as home:
-        namespace = Namespace(FileLog.of_namespace(Path(home), "quality"))
+        namespace = Namespace(log_of(Path(home), "quality"))
         # The text says nothing, so that only the source task can be matched.
         namespace.add(
             [

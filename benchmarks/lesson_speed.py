@@ -21,7 +21,7 @@ import numpy
 from mulligan.orchestrator.embedded import PrivateRedis, find_redis
 from mulligan.workers.memory.learning import choose
 from mulligan.workers.memory.lesson import Lesson, Origin
-from mulligan.workers.memory.logs import RedisLog
+from mulligan.workers.memory.logs import log_of
 from mulligan.workers.memory.namespace import Namespace
 from mulligan.workers.memory.shelf import Added
 from mulligan.workers.settings import Settings
@@ -54,7 +54,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
         PrivateRedis(find_redis(), Path(folder), False) as server,
     ):
-        writer, reader = (Namespace(RedisLog.of_namespace(server.client, "n")) for _ in range(2))
+        writer, reader = (Namespace(log_of(server.client, "n")) for _ in range(2))
         stored: list[tuple[Lesson, numpy.ndarray]] = []
         for size in (1000, 10_000, 100_000):
             new = [

@@ -24,10 +24,9 @@ from mulligan.sandbox.types import Outcome, Verdict
 from mulligan.workers import doubt, kinds
 from mulligan.workers.journal import Journal, Request
 from mulligan.workers.kinds.code import doubting, examples
-from mulligan.workers.loop import handed_in, next_stage
+from mulligan.workers.loop import handed_in, next_stage, step_name
 from mulligan.workers.prompts import Templates
 from mulligan.workers.records import Episode, Reply, Usage
-from mulligan.workers.routes import step_name
 from mulligan.workers.settings import Settings
 from mulligan.workers.stages import STAGES
 from mulligan.workers.tools import Tools
@@ -130,7 +129,7 @@ class Services:
         self._world, calls = world, []
         while stage := next_stage(episode, settings):
             self._step, self._runs = step_name(episode, stage), 0
-            self.journal = Journal(episode, self._step, settings, (), self._complete, calls.append)
+            self.journal = Journal(episode, stage, settings, (), self._complete, calls.append)
             tools = Tools(self, settings, episode, may_see_key=stage == "grade")
             episode = STAGES[stage](KIND, world.task, episode, tools)
         return episode, len(calls)

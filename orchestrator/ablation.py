@@ -1,5 +1,6 @@
 """An ablation's folder: a run for each arm, all from the same first attempts."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,13 @@ from typing import Any
 from mulligan.orchestrator import comparison
 from mulligan.orchestrator.comparison import Side
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.folder import RunFolder
+from mulligan.orchestrator.folder import RunFolder, check_format
 from mulligan.orchestrator.plan import Plan
-from mulligan.orchestrator.results import Transcript
+from mulligan.orchestrator.results import FORMAT, Transcript
 from mulligan.orchestrator.scratch import DiskSet, scratch_database
 from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
 from mulligan.workers.records import Trial, Usage
-from mulligan.workers.settings import PAPERS_LOOP, Settings
+from mulligan.workers.settings import LIMITS, PAPERS_LOOP, Settings
 
 RECORD = "ablation.json"
 ARMS: dict[str, dict[str, Any]] = {
@@ -29,6 +30,27 @@ _BASELINES = {
     "reflexion": ("single", "retry", "paper"),
     "paper": ("single",),
 }
+
+
+def stored_limits(path: Path) -> Settings:
+    """Raises InputError if the folder holds something else."""
+    record = _record(path)
+    if record is None and path.exists() and (path.is_file() or any(path.iterdir())):
+        raise InputError(f"{path} holds no ablation, and is not empty")
+    return Settings.model_validate(record["limits"] if record else {})
+
+
+def store_limits(path: Path, settings: Settings) -> None:
+    path.mkdir(parents=True, exist_ok=True)
+    limits = settings.model_dump(include={*LIMITS, "price"})
+    (path / RECORD).write_text(json.dumps({"format": FORMAT, "limits": limits}) + "\n")
+
+
+def _record(path: Path) -> dict[str, Any] | None:
+    record = RunFolder(path).read_json(RECORD) if path.is_dir() else None
+    if record is not None:
+        check_format(path / RECORD, record)
+    return record
 
 
 def arms_in(path: Path) -> list[str]:
@@ -96,7 +118,7 @@ def paid(path: Path, arm: str | None = None) -> Usage:
 
 
 def sides(path: Path) -> list[Side]:
-    if not (path / RECORD).exists() or not (arms := arms_in(path)):
+    if not _record(path) or not (arms := arms_in(path)):
         raise InputError(f"{path} holds no ablation: name two runs to compare")
     return [Side(path / arm, arm) for arm in arms]
 

@@ -22,6 +22,7 @@ from mulligan.orchestrator.errors import BAD_INPUT, InputError
 from mulligan.orchestrator.options import ALL, flag_of
 from mulligan.orchestrator.results import Result
 from mulligan.orchestrator.resume import FREE_TO_CHANGE
+from mulligan.orchestrator.tasks import shapes
 from mulligan.orchestrator.terminal import inert
 
 Tasks = str | PathLike[str] | Iterable[Mapping[str, Any]]
@@ -92,13 +93,8 @@ class _Command:
         self._complaints: list[str] = []
 
     def results(self) -> Iterator[Result]:
-        words = [
-            "run",
-            *self._flags,
-            f"--out={self.out}",
-            "--log-format=json",
-            "--log-level=warning",
-        ]
+        logs = ["--log-format=json", "--log-level=warning"]
+        words = ["run", *self._flags, f"--out={self.out}", *logs]
         with subprocess.Popen(
             [sys.executable, "-P", "-c", _COMMAND, *words, "--", self._file],
             stdin=subprocess.PIPE,
@@ -158,9 +154,8 @@ class _Command:
         free = tuple(f"{flag_of(name)}=" for name in (*FREE_TO_CHANGE, "redis", "home"))
         fixed = [each for each in self._flags if not each.startswith(free)]
         content = self._file.read_bytes() if self._file.is_file() else b""
-        return hashlib.sha256(json.dumps(fixed).encode() + content + self._kinds_code).hexdigest()[
-            :12
-        ]
+        digest = hashlib.sha256(json.dumps(fixed).encode() + content + self._kinds_code)
+        return digest.hexdigest()[:12]
 
 
 def _saved(tasks: Iterable[Mapping[str, Any]], folder: Path) -> Path:
@@ -174,13 +169,9 @@ def _saved(tasks: Iterable[Mapping[str, Any]], folder: Path) -> Path:
                     f"task {number} is a {type(task).__name__}, and not a dict. "
                     'From a dataset with splits, pick one, such as dataset["test"].'
                 )
-            named = not {"id", "task_id", "_id"}.isdisjoint(task) or (
-                "name" in task and "stop_tokens" in task
-            )
-            print(
-                json.dumps(dict(task) if named else {"id": number, **task}, default=_plain),
-                file=file,
-            )
+            named = not task.keys().isdisjoint(shapes.IDS) or shapes.is_multipl_e(dict(task))
+            row = dict(task) if named else {"id": number, **task}
+            print(json.dumps(row, default=_plain), file=file)
     return path
 
 

@@ -50,9 +50,8 @@ class Crew:
         on_log: Callable[[str], None],
         holding: Sequence[int] = (),
     ) -> None:
-        self.name = (
-            f"{socket.gethostname()}:{os.getpid()}:{_new_id()[:4]}"  # containers may share both
-        )
+        # Containers may share both a host name and a process id.
+        self.name = f"{socket.gethostname()}:{os.getpid()}:{_new_id()[:4]}"
         self._on_log = on_log
         self._holding = holding
         self._failures: list[float] = []
@@ -82,9 +81,7 @@ class Crew:
                 continue
             now = time.monotonic()
             self._failures = [each for each in self._failures if now - each < _FAILURES_COUNT_FOR]
-            if (
-                process.returncode == 1
-            ):  # its own failure; a task that kills it is the ledger's case
+            if process.returncode == 1:  # its own failure, and not a task that killed it
                 self._failures.append(now)
             if len(self._failures) > _MOST_FAILURES:
                 raise UserError(f"the {orders.pool} worker keeps failing; see the log")

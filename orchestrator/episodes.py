@@ -38,6 +38,11 @@ class Episodes:
     def of_task(self, task_id: str) -> list[Result]:
         return list(self._select("WHERE id = ? ORDER BY sample", task_id))
 
+    def samples_of(self, task_id: str) -> set[int]:
+        """Those that have ended."""
+        found = self._results.execute("SELECT sample FROM results WHERE id = ?", [task_id])
+        return {sample for (sample,) in found}
+
     def calls(self, result: Result) -> list[Call]:
         found = self._calls.execute("SELECT transcript FROM calls WHERE episode = ?", [result.key])
         return [call for (it,) in found for call in Transcript.model_validate_json(it).calls]

@@ -40,7 +40,7 @@ class _Rehearsal:
         self.episode = plan.episode(entry, 0)
         self.corpus: Any = self if plan.settings.corpus else None
         self.templates = templates
-        self.journal = Journal(self.episode, "act.1", plan.settings, (), self._ask, lambda _: None)
+        self.journal = Journal(self.episode, "act", plan.settings, (), self._ask, lambda _: None)
 
     def search(self, query: str, most: int) -> list[Passage]:
         return []

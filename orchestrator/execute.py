@@ -15,10 +15,11 @@ from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.drive import Driver, Ending
 from mulligan.orchestrator.embedded import find_redis
 from mulligan.orchestrator.feeder import Feeder
-from mulligan.orchestrator.fleets import Fleet, PrivateFleet, salvage
+from mulligan.orchestrator.fleets import Fleet, PrivateFleet
 from mulligan.orchestrator.folder import LockedFolder, RunFolder
 from mulligan.orchestrator.memory import access
 from mulligan.orchestrator.plan import Plan
+from mulligan.orchestrator.salvage import salvage
 from mulligan.orchestrator.sandboxes import open_sandbox
 from mulligan.orchestrator.terminal import count
 from mulligan.workers.fleet.ledger import Ledger

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable
-from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +10,6 @@ import structlog
 
 from mulligan import __version__
 from mulligan.orchestrator import folder as files
-from mulligan.orchestrator.collector import transcripts_of
 from mulligan.orchestrator.crew import Crew, divide_slots
 from mulligan.orchestrator.embedded import PrivateRedis, find_redis
 from mulligan.orchestrator.errors import InputError, UserError
@@ -145,16 +143,3 @@ class PrivateFleet(Fleet):
 
     def dismiss(self) -> None:
         self._crew.__exit__()
-
-
-def salvage(folder: LockedFolder) -> None:
-    """Move what the private Redis of a killed run had stored into the folder's transcripts."""
-    if not (folder.path / files.LEDGER).exists():
-        return
-    folder.mend()
-    with PrivateRedis(find_redis(), folder.path / files.LEDGER) as server:
-        for run in Roster(server.client).runs():
-            ledger = Ledger(server.client, run)
-            for batch in chain(ledger.unfinished(), ledger.all_ended()):
-                folder.append([], transcripts_of(batch))
-    folder.remove(files.LEDGER)

@@ -25,11 +25,15 @@ _TOOL = "mulligan"
 RecordT = TypeVar("RecordT", bound=Record)
 
 
-class _Digests(Record):
+class Digests(Record):
+    """Of one task of the file."""
+
     format: int = FORMAT
     id: str
     task: str
     samples: str | None
+    chosen: bool
+    """Whether the run takes it."""
 
 
 class RunFolder:
@@ -49,11 +53,7 @@ class RunFolder:
         record = self.read_json(RUN)
         if record is None or record.get("tool") != _TOOL:
             raise InputError(f"{self.path} is not a Mulligan run folder, and is not empty")
-        if record.get("format") != FORMAT:
-            raise InputError(
-                f"{self.path / RUN} has format {record.get('format')}, and this version of "
-                f"Mulligan reads format {FORMAT}: upgrade it"
-            )
+        check_format(self.path / RUN, record)
         return record
 
     def existing_record(self) -> dict[str, Any]:
@@ -71,8 +71,11 @@ class RunFolder:
         return value if isinstance(value, dict) else None
 
     def digests(self, of: str) -> dict[str, str]:
-        lines = self._read_lines(TASK_DIGESTS, _Digests)
-        return {each.id: digest for each in lines if (digest := getattr(each, of))}
+        return {each.id: digest for each in self.tasks() if (digest := getattr(each, of))}
+
+    def tasks(self) -> Iterator[Digests]:
+        """In the file's order. A folder that `wait` filled has never seen the file."""
+        return self._read_lines(TASK_DIGESTS, Digests)
 
     def results(self) -> Iterator[Result]:
         return self._read_lines(RESULTS, Result)
@@ -131,9 +134,8 @@ class LockedFolder(RunFolder):
     def write_lessons(self, lines: Iterable[str]) -> None:
         self._replace(LESSONS, (f"{each}\n".encode() for each in lines))
 
-    def write_digests(self, tasks: Iterable[tuple[str, str]], samples: dict[str, str]) -> None:
-        lines = (_Digests(id=each, task=own, samples=samples.get(each)) for each, own in tasks)
-        self._replace(TASK_DIGESTS, map(_line, lines))
+    def write_tasks(self, tasks: Iterable[Digests]) -> None:
+        self._replace(TASK_DIGESTS, map(_line, tasks))
 
     def append(self, results: list[Result], transcripts: list[Transcript]) -> None:
         """On disk when it returns. Transcripts go first: a result can be made again from one."""
@@ -178,6 +180,14 @@ class LockedFolder(RunFolder):
         with (self.path / _DRAFT).open("wb") as file:
             _write_durably(file, chunks)
         (self.path / _DRAFT).replace(self.path / name)
+
+
+def check_format(path: Path, record: dict[str, Any]) -> None:
+    if record.get("format") != FORMAT:
+        raise InputError(
+            f"{path} has format {record.get('format')}, and this version of "
+            f"Mulligan reads format {FORMAT}: upgrade it"
+        )
 
 
 def try_lock(file: IO[Any]) -> bool:

@@ -137,7 +137,7 @@ def result_of(ended: Stored, kind: str) -> Result:
 
 
 def _doubted_tests(episode: Episode) -> dict[str, Doubt]:
-    tests, flaky = (*episode.examples, *(episode.tests or ())), doubt.flaky(episode.trials)
+    tests, flaky = episode.own_tests, doubt.flaky(episode.trials)
     doubted = sorted(doubt.doubted(episode.trials))
     return {tests[at]: "flaky" if at in flaky else "suspect" for at in doubted}
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from mulligan.orchestrator import folder as files
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.folder import LockedFolder
+from mulligan.orchestrator.folder import Digests, LockedFolder
 from mulligan.orchestrator.memory import exports
 from mulligan.orchestrator.options import flag_of
 from mulligan.orchestrator.plan import Plan
@@ -29,8 +29,7 @@ def with_stored_limits(settings: Settings, record: dict[str, Any] | None) -> Set
         return settings
     stored = Settings.model_validate(record["settings"])
     names = [*LIMITS, *record["set_by_workers"], *["price"] * (stored.model == settings.model)]
-    unnamed = (name for name in names if name not in settings.model_fields_set)
-    return settings.model_copy(update={name: getattr(stored, name) for name in unnamed})
+    return settings.filled_in(names, stored)
 
 
 def begin_or_resume(
@@ -60,7 +59,10 @@ def begin_or_resume(
     folder.write_run_record(record)
     if plan.frozen:
         folder.write_lessons(exports.lines_of(plan.frozen.shelf))
-    folder.write_digests(plan.tasks.digests(), plan.digests)
+    folder.write_tasks(
+        Digests(id=it, task=digest, samples=plan.digests.get(it), chosen=plan.tasks.is_chosen(it))
+        for it, digest in plan.tasks.digests()
+    )
     folder.remove(files.SUMMARY)  # from here on it would be out of date
     return record
 

@@ -73,6 +73,8 @@ class DockerBackend:
         limits = self._options.limits
         # The guest's own limits come first and name the cause; these are the backstop.
         memory = max(limits.memory, self._language.build_memory) + limits.disk + 128 * MIB
+        # gVisor's own threads count too.
+        processes = 8 * limits.processes + 256 if self._options.runtime else limits.processes + 8
         host_config = self._api.create_host_config(
             auto_remove=True,
             network_mode="none",
@@ -83,10 +85,7 @@ class DockerBackend:
             runtime=self._options.runtime,
             mem_limit=memory,
             memswap_limit=memory,
-            # gVisor's own threads count against this too.
-            pids_limit=8 * limits.processes + 256
-            if self._options.runtime
-            else limits.processes + 8,
+            pids_limit=processes,
             shm_size=limits.disk,
             tmpfs={"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={limits.disk}"},
             log_config=docker.types.LogConfig(type="none"),

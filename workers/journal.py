@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mulligan.workers.errors import RetryError
-from mulligan.workers.loop import actors_temperature
-from mulligan.workers.records import Call, Episode, Message, Reply, Usage
+from mulligan.workers.loop import actors_temperature, step_name
+from mulligan.workers.records import Call, Episode, Message, Reply, Stage, Usage
 from mulligan.workers.settings import ModelSettings, Role, Settings
 
 
@@ -47,14 +47,14 @@ class Journal:
     def __init__(
         self,
         episode: Episode,
-        step: str,
+        stage: Stage,
         settings: Settings,
         stored: Iterable[Call],
         complete: Callable[[Request], Reply],
         store: Callable[[Call], None],
     ) -> None:
         self._episode = episode
-        self._step = step
+        self._stage, self._step = stage, step_name(episode, stage)
         self._settings = settings
         self._unplayed = list(stored)
         self._complete = complete
@@ -115,7 +115,7 @@ class Journal:
 
     def _model(self, role: Role) -> ModelSettings:
         model = self._settings.model_for(role)
-        if role == "actor" and self._episode.trials and self._step.startswith("act."):
+        if role == "actor" and self._stage == "act" and self._episode.trials:
             temperature = actors_temperature(self._episode, self._settings)
             model = model.model_copy(update={"temperature": temperature})
         if model.seed is None:

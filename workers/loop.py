@@ -24,11 +24,17 @@ def next_stage(episode: Episode, settings: Settings) -> Stage | None:
     out_of_trials = len(episode.trials) >= settings.trial_limit
     if last.evaluation.passed or out_of_trials or _nothing_to_repair(episode):
         # Before the grade, so that no hidden verdict can reach the memory.
-        return "learn" if settings.memory == "shared" and episode.lesson is None else "grade"
+        return "learn" if settings.memory == "shared" and _may_teach(episode) else "grade"
     reflects = settings.strategy == "reflexion" and settings.window
     if reflects and last.reflection is None and not starts_afresh(episode, settings):
         return "reflect"
     return "act"
+
+
+def _may_teach(episode: Episode) -> bool:
+    """Whether there may be a repair to learn from, or lessons whose effect is to be counted."""
+    trials = episode.trials
+    return episode.lesson is None and (len(trials) > 1 or bool(trials[0].lessons))
 
 
 def _nothing_to_repair(episode: Episode) -> bool:
@@ -38,6 +44,15 @@ def _nothing_to_repair(episode: Episode) -> bool:
     return episode.loop == "doubting" and (
         doubt.is_settled(trials) or doubt.actor_repeats_itself(trials)
     )
+
+
+def trial_number(episode: Episode, stage: Stage) -> int:
+    """The trial, counted from 1, that a stage about to run belongs to."""
+    return 1 if stage == "tests" else len(episode.trials) + (stage == "act")
+
+
+def step_name(episode: Episode, stage: Stage) -> str:
+    return f"{stage}.{trial_number(episode, stage)}"
 
 
 def starts_afresh(episode: Episode, settings: Settings) -> bool:

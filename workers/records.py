@@ -105,6 +105,11 @@ class Episode(Record):
     def key(self) -> str:
         return episode_key(self.task_id, self.sample)
 
+    @property
+    def own_tests(self) -> tuple[str, ...]:
+        """Those that were found or written for it, in the order of an evaluation's checks."""
+        return (*self.examples, *(self.tests or ()))
+
     def with_trials(self, *trials: Trial) -> "Episode":
         return self.model_copy(update={"trials": trials})
 

@@ -4,7 +4,7 @@ from typing import NamedTuple, cast, get_args
 
 from mulligan.workers.evaluators import awaits_judge
 from mulligan.workers.kinds.base import Kind
-from mulligan.workers.loop import handed_in, next_stage
+from mulligan.workers.loop import handed_in, next_stage, step_name
 from mulligan.workers.records import Episode, Pool, Stage
 from mulligan.workers.settings import Settings
 
@@ -32,15 +32,6 @@ class Destination(NamedTuple):
     """Names this stage of this trial in the journal; or, at the end, the outcome."""
 
 
-def trial_number(episode: Episode, stage: Stage) -> int:
-    """The trial, counted from 1, that a stage about to run belongs to."""
-    return 1 if stage == "tests" else len(episode.trials) + (stage == "act")
-
-
-def step_name(episode: Episode, stage: Stage) -> str:
-    return f"{stage}.{trial_number(episode, stage)}"
-
-
 def pool_for(stage: Stage, episode: Episode, kind: Kind) -> Pool | None:
     if stage == "learn" or (stage == "evaluate" and awaits_judge(episode)):
         return "model"
@@ -52,6 +43,5 @@ def destination(episode: Episode, kind: Kind, settings: Settings) -> Destination
     if stage is None:
         grade = episode.trials[handed_in(episode)].grade
         return Destination(None, "solved" if grade and grade.correct else "failed")
-    return Destination(
-        Route(pool_for(stage, episode, kind) or "model", stage), step_name(episode, stage)
-    )
+    route = Route(pool_for(stage, episode, kind) or "model", stage)
+    return Destination(route, step_name(episode, stage))

@@ -231,6 +231,11 @@ class Settings(ModelSettings):
     def trial_limit(self) -> int:
         return 1 if self.strategy == "single" else self.max_trials
 
+    def filled_in(self, names: Iterable[str], source: "Settings") -> Self:
+        """With the source's value for each of these that the user did not give."""
+        unnamed = (name for name in names if name not in self.model_fields_set)
+        return self.model_copy(update={name: getattr(source, name) for name in unnamed})
+
     def model_for(self, role: Role) -> ModelSettings:
         general = {name: getattr(self, name) for name in ModelSettings.model_fields}
         own = self.stages[role].model_dump(exclude_none=True) if role in self.stages else {}

@@ -43,6 +43,10 @@ def observed(moves: Sequence[Move]) -> str:
     return f"Observation: {last.observation}" + (f"\n{_REPEATED}" if again else "")
 
 
+def whole(moves: Sequence[Move]) -> str:
+    return "\n".join(_as_text(each, None) for each in moves)
+
+
 def shortened(moves: Sequence[Move], most: int) -> str:
     """Whole if it fits in `most` characters. Else each text is clipped to a twentieth of that,
     and then moves are left out after the first two, until it fits."""

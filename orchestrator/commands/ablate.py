@@ -1,23 +1,22 @@
 """`mulligan ablate`: several strategies on one task set, from the same first attempts."""
 
 import difflib
-import json
 from pathlib import Path
 from typing import Any
 
 from mulligan.orchestrator import ablation, budget
 from mulligan.orchestrator import folder as files
-from mulligan.orchestrator.commands.compare import describe_ablation
-from mulligan.orchestrator.commands.run import check_models, get_ready_to_solve, rehearse
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import FAILED, OK, InputError
 from mulligan.orchestrator.execute import execute
-from mulligan.orchestrator.fleets import salvage
-from mulligan.orchestrator.folder import LockedFolder, RunFolder
+from mulligan.orchestrator.folder import RunFolder
+from mulligan.orchestrator.preflight import check_models, get_ready_to_solve, rehearse
+from mulligan.orchestrator.report.tables import describe_ablation
 from mulligan.orchestrator.resume import setting_differences
+from mulligan.orchestrator.salvage import salvage_all
 from mulligan.orchestrator.tasks.taskset import TaskSet
-from mulligan.workers.settings import LIMITS, ROLES, Settings
+from mulligan.workers.settings import ROLES, Settings
 
 _USUAL_ARMS = ["single", "retry", "last-attempt", "reflexion"]
 _FIRST_TEMPERATURE, _RETRYS_STEP = 0.2, 0.3
@@ -32,17 +31,15 @@ def ablate(path: Path, config: Config, named: str | None, dry_run: bool) -> int:
     out = config.output.folder
     with Console(config.output) as console, TaskSet(path, config.settings) as tasks:
         check_models(config.settings)
-        common = _with_stored_limits(config.settings, out)
+        stored = ablation.stored_limits(out)
+        common = config.settings.filled_in(stored.model_fields_set, stored)
         plans = {arm: ablation.ArmPlan(tasks, _settings_of(arm, common)) for arm in arms}
-        for plan in plans.values():
-            get_ready_to_solve(plan, config, console)
+        get_ready_to_solve(list(plans.values()), config, console)
         _check_other_arms(out, common.model_copy(update={"kind": tasks.kind_name}), tasks)
-        out.mkdir(parents=True, exist_ok=True)
-        limits = common.model_dump(include={*LIMITS, "price"})
-        (out / ablation.RECORD).write_text(json.dumps({"format": 1, "limits": limits}) + "\n")
+        ablation.store_limits(out, common)
         worst = OK
         for arm, plan in plans.items():
-            _salvage_arms(out)
+            salvage_all(out / each for each in ablation.arms_in(out))
             plan.share_with_other_arms(out, arm)
             plan.settings = _with_what_is_left(plan.settings, out, arm)
             print(f"{arm}:", flush=True)
@@ -94,15 +91,6 @@ def _check_other_arms(out: Path, common: Settings, tasks: TaskSet) -> None:
             raise InputError("\n  ".join([f"{out / arm} is of a different ablation:", *found]))
 
 
-def _with_stored_limits(settings: Settings, out: Path) -> Settings:
-    record = RunFolder(out).read_json(ablation.RECORD) if out.is_dir() else None
-    if record is None and out.exists() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} holds no ablation, and is not empty")
-    stored = Settings.model_validate((record or {}).get("limits", {}))
-    unnamed = stored.model_fields_set - settings.model_fields_set
-    return settings.model_copy(update={name: getattr(stored, name) for name in unnamed})
-
-
 def _with_what_is_left(settings: Settings, out: Path, arm: str) -> Settings:
     """A budget is for all arms together."""
     if not (settings.max_cost or settings.max_tokens_total):
@@ -115,10 +103,3 @@ def _with_what_is_left(settings: Settings, out: Path, arm: str) -> Settings:
     if settings.max_tokens_total:
         left["max_tokens_total"] = max(settings.max_tokens_total - whole.tokens + own.tokens, 1)
     return settings.model_copy(update=left)
-
-
-def _salvage_arms(out: Path) -> None:
-    for arm in ablation.arms_in(out):
-        if (out / arm / files.LEDGER).exists():
-            with LockedFolder(out / arm) as folder:
-                salvage(folder)

@@ -67,7 +67,7 @@ def _work(trial: TrialResult, kind: str) -> str:
         return fenced(trial.answer)
     if len(trial.moves) == 1 and not trial.moves[0].action:
         return trial.moves[0].thought
-    return trajectory.shortened(trial.moves, sys.maxsize) or trial.answer or "(no answer)"
+    return trajectory.whole(trial.moves) or trial.answer or "(no answer)"
 
 
 def _warnings(episodes: Episodes, form: str, written: int) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`mulligan merge`: join the shards of one run into a folder like the whole run's."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
@@ -11,11 +12,11 @@ from mulligan.orchestrator.conclude import conclude
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.fleets import salvage
-from mulligan.orchestrator.folder import LockedFolder, RunFolder
+from mulligan.orchestrator.folder import Digests, LockedFolder, RunFolder
 from mulligan.orchestrator.plan import Size
 from mulligan.orchestrator.record import new_id
 from mulligan.orchestrator.resume import setting_differences
+from mulligan.orchestrator.salvage import salvage_all
 from mulligan.orchestrator.terminal import some_of
 from mulligan.sandbox import likeness
 from mulligan.workers.settings import LIMITS, Settings
@@ -31,13 +32,11 @@ def merge(paths: list[Path], config: Config) -> int:
     earlier = RunFolder(out).run_record()
     if earlier and earlier["merged_from"] != record["merged_from"]:
         raise InputError(f"{out} holds a different run: name another folder with --out")
-    for path in shards:
-        if (path / files.LEDGER).exists():
-            with LockedFolder(path) as unfinished:
-                salvage(unfinished)
+    salvage_all(shards)
     with Console(config.output) as console, LockedFolder(out) as folder:
         folder.write_run_record(record)
         folder.remove(files.SUMMARY)
+        folder.write_tasks(_tasks_of(list(map(RunFolder, shards))))
         folder.rewrite_transcripts(chain(*(RunFolder(each).transcripts() for each in shards)))
         folder.rewrite_results(chain(*(RunFolder(each).results() for each in shards)))
         again = "Resume their shards, and merge again."
@@ -64,6 +63,12 @@ def _in_order(paths: list[Path]) -> dict[Path, Facts]:
     if missing := [each for each in wanted if each not in found]:
         raise InputError(f"the merged score would leave out tasks: no shard {some_of(missing)}")
     return dict(found[each] for each in wanted)
+
+
+def _tasks_of(shards: list[RunFolder]) -> Iterator[Digests]:
+    """Every shard that `run` made lists the whole file, in its order."""
+    for listings in zip(*(each.tasks() for each in shards), strict=False):
+        yield max(listings, key=lambda each: each.chosen)
 
 
 def _number_of_shards(record: Facts) -> int:
@@ -107,7 +112,7 @@ def _joined(records: list[Facts]) -> Facts:
             "merged_from": [each["run"] for each in records],
             "started": min(each["started"] for each in records),
             "settings": first["settings"]
-            | dict.fromkeys(("shard", *LIMITS)),  # limits were a shard's
+            | dict.fromkeys(("shard", *LIMITS)),  # they were a shard's
             "size": asdict(Size(sum(each.tasks for each in sizes), sizes[0].samples, exceptions)),
             "unanswered": None if first["unanswered"] is None else unanswered,
             "reported_models": models,

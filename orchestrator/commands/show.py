@@ -1,7 +1,6 @@
 """`mulligan show`: one task's trials, for a person."""
 
 import difflib
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
@@ -64,7 +63,7 @@ def _sections(result: Result, several: bool) -> Iterator[str]:
             facts.append(f"graded {'right' if trial.correct else 'wrong'}")
         if number == result.handed_in:
             facts.append("handed in")
-        work = trajectory.shortened(trial.moves, sys.maxsize) or trial.answer or "(no answer)"
+        work = trajectory.whole(trial.moves) or trial.answer or "(no answer)"
         yield _titled(f"Trial {number}: {'; '.join(facts)}", work)
         for title, text in (("Feedback", trial.feedback), ("Reflection", trial.reflection)):
             if text:

@@ -7,7 +7,6 @@ import redis
 import structlog
 
 from mulligan.orchestrator import budget
-from mulligan.orchestrator.commands.run import check_models, get_ready_to_solve, rehearse
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import OK, InputError
@@ -16,6 +15,7 @@ from mulligan.orchestrator.fleets import Fleet
 from mulligan.orchestrator.gaps import NO_WORKER
 from mulligan.orchestrator.memory import access
 from mulligan.orchestrator.plan import Plan
+from mulligan.orchestrator.preflight import check_models, get_ready_to_solve, rehearse
 from mulligan.orchestrator.record import record_of
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.orchestrator.terminal import count
@@ -34,7 +34,7 @@ def submit(path: Path, config: Config, dry_run: bool) -> int:
         budget.charged(config.settings, Usage())
         with TaskSet(path, config.settings) as tasks, Fleet(config.output.redis) as fleet:
             plan = Plan(tasks, config.settings)
-            get_ready_to_solve(plan, config, console)
+            get_ready_to_solve([plan], config, console)
             fleet.check_before_a_run()
             for warning in tasks.warnings():
                 log.warning(warning)

@@ -65,11 +65,7 @@ def name_of(path: Path) -> str:
 
 def _offer(row: Row, names: Names, take: Callable[[Row], None]) -> Fault | None:
     try:
-        try:
-            fields = names.renamed(row.fields)
-        except ValueError as error:
-            raise TaskError(str(error)) from error
-        take(replace(row, fields=fields))
+        take(replace(row, fields=names.renamed(row.fields)))
     except TaskError as error:
         return Fault(row.line, str(error))
     return None

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from mulligan.workers.kinds.base import TaskError
+
 _OTHER_WORDS = {
     "prompt": ("description", "instruction", "instructions", "problem", "task", "text", "input"),
     "id": ("name", "key", "number", "no", "identifier", "slug", "uid"),
@@ -40,7 +42,7 @@ class Names:
         return isinstance(value, dict) and any(self.field_for(it) in self._bodies for it in value)
 
     def renamed(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """Raises ValueError. A column that gives way to a mapped one is kept under another name."""
+        """Raises TaskError. A column that gives way to a mapped one is kept under another name."""
         renamed: dict[str, Any] = {}
         for column, value in fields.items():
             field = self.field_for(column) or column
@@ -50,7 +52,7 @@ class Names:
                 elif field in fields and not field.endswith("tests"):
                     field = column
             if field in renamed:
-                raise ValueError(f"two columns mean `{field}`: rename `{column}`")
+                raise TaskError(f"two columns mean `{field}`: rename `{column}`")
             renamed[field] = value
         return renamed
 

@@ -97,8 +97,9 @@ def _records(
     path: Path, skipped: int, separator: str, quoted: bool
 ) -> Iterator[tuple[int, list[str]]]:
     """Those that hold something, each after the line on which it starts."""
+    lines = islice(text.lines(path), skipped, None)
     reader = csv.reader(
-        islice(text.lines(path), skipped, None),
+        _without_padding(lines, separator) if quoted else lines,
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
@@ -114,3 +115,16 @@ def _records(
     except csv.Error as error:
         cause = 'a quoted cell does not end where it should: inside one, write " as ""'
         raise UnreadableError(line, TOO_LARGE if "limit" in str(error) else cause) from error
+
+
+def _without_padding(lines: Iterator[str], separator: str) -> Iterator[str]:
+    """Drops the spaces after a quoted cell, which `csv` would refuse."""
+    mark = re.escape(separator)
+    cell = re.compile(rf'((?:^|{mark}) *"(?:[^"]++|"")*+("?))(?:[ \xa0]+(?={mark}|$))?')
+    reopening = ""  # a quote, while a cell goes on over several lines
+    for line in lines:
+        if '"' in line:
+            whole = reopening + line
+            line = cell.sub(r"\1", whole)[len(reopening) :]
+            reopening = '"' if "" in (closing for _, closing in cell.findall(whole)) else ""
+        yield line

@@ -13,7 +13,7 @@ from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.folder import RunFolder
 from mulligan.orchestrator.memory import exports
 from mulligan.orchestrator.memory.calls import embed_the_rest
-from mulligan.workers.memory.logs import FileLog, Log, Place, RedisLog
+from mulligan.workers.memory.logs import Log, Place, log_of
 from mulligan.workers.memory.namespace import DamagedMemoryError, Namespace
 from mulligan.workers.memory.shelf import Capped, Shelf
 from mulligan.workers.settings import Settings
@@ -25,14 +25,8 @@ Store = redis.Redis | Path
 
 @contextlib.contextmanager
 def opened(store: Store, name: str) -> Iterator[Namespace]:
-    """`store` is a fleet's Redis, or else the home folder."""
-    changes: Log = (
-        FileLog.of_namespace(store, name)
-        if isinstance(store, Path)
-        else RedisLog.of_namespace(store, name)
-    )
     try:
-        yield Namespace(changes)
+        yield Namespace(log_of(store, name))
     except DamagedMemoryError as error:
         raise InputError(str(error)) from error
 

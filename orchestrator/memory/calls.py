@@ -1,12 +1,12 @@
 """The model calls that upkeep makes outside any run, with this machine's keys."""
 
-import itertools
 import time
 from collections.abc import Callable
 
 from mulligan.orchestrator.errors import UserError
 from mulligan.orchestrator.terminal import count, dollars
 from mulligan.workers import clients
+from mulligan.workers.batches import batched
 from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
 from mulligan.workers.journal import Request
 from mulligan.workers.memory.learning import as_messages, to_embed
@@ -21,15 +21,15 @@ def ask(settings: Settings, role: Role, messages: list[Message]) -> Reply:
     """Raises UserError."""
     model = settings.model_for(role)
     request = Request(role, model, messages, settings.request_timeout, settings.client)
-    deadline = time.monotonic() + settings.wait_for_model
-    for tries in itertools.count():
+    deadline, pause = time.monotonic() + settings.wait_for_model, 0.25
+    while True:
         try:
             return clients.complete(request)
         except (EpisodeError, RetryError, StopRunError) as error:
             if not isinstance(error, RetryError) or time.monotonic() >= deadline:
                 raise UserError(str(error)) from error
-            time.sleep(max(error.after, min(0.25 * 2**tries, 10)))
-    raise AssertionError
+            time.sleep(max(error.after, pause))
+            pause = min(2 * pause, 10)
 
 
 def embed_the_rest(namespace: Namespace, settings: Settings, say: Callable[[str], None]) -> None:
@@ -38,8 +38,7 @@ def embed_the_rest(namespace: Namespace, settings: Settings, say: Callable[[str]
         return
     shelf, spent = namespace.shelf(), Usage()
     missing = [each for each in shelf.lessons.values() if each.id not in shelf.vectors[model]]
-    for at in range(0, len(missing), _EMBEDDED_AT_ONCE):
-        batch = missing[at : at + _EMBEDDED_AT_ONCE]
+    for batch in batched(missing, _EMBEDDED_AT_ONCE):
         reply = ask(settings, "embedding", as_messages(*map(to_embed, batch)))
         namespace.embed(model, dict(zip((it.id for it in batch), reply.text.split(), strict=True)))
         spent = Usage.total([spent, reply.usage])

@@ -1,1 +1,1 @@
-"""A run, or a comparison, as one HTML file that works offline; and a run as a spreadsheet."""
+"""Runs and comparisons for people: as a page that works offline, a spreadsheet or a table."""

@@ -9,7 +9,6 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from mulligan import __version__
 from mulligan.orchestrator import comparison, terminal
+from mulligan.workers.batches import batched
 
 _HERE = Path(__file__).parent
 _ROWS_IN_A_BLOCK = 50
@@ -63,9 +63,7 @@ def write(path: Path, template: str, lines: Iterable[Line], **values: object) ->
 
 def _data(lines: Iterable[Line]) -> Iterator[str]:
     index: list[list[Any]] = []
-    remaining = iter(lines)
-    while block := list(islice(remaining, _ROWS_IN_A_BLOCK)):
-        number = len(index) // _ROWS_IN_A_BLOCK
+    for number, block in enumerate(batched(lines, _ROWS_IN_A_BLOCK)):
         index += [[each.id, each.tags, each.cells] for each in block]
         yield _element(f"block-{number}", [it.episodes for it in block], number >= _PLAIN_BLOCKS)
     yield _element("index", {"rows": index, "blockSize": _ROWS_IN_A_BLOCK}, False)

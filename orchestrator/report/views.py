@@ -25,12 +25,11 @@ def write_run(path: Path, episodes: Episodes) -> None:
         rescued += each.was_rescued
     stored = episodes.folder.read_json(files.SUMMARY) or {}
     known = [episodes.usage(), tally.usage, tally.usage.model_validate(stored.get("usage", {}))]
+    ended = (_episodes_line(each, episodes, size) for each in episodes)
     page.write(
         path,
         "run.html.j2",
-        chain(
-            (_episodes_line(it, episodes, size.samples > 1) for it in episodes), _pending(episodes)
-        ),
+        chain(ended, _pending_lines(episodes, size) if tally.pending else ()),
         title=episodes.folder.path.resolve().name,
         columns=["Outcome", "Trials", "Tokens"],
         record=record,
@@ -63,19 +62,22 @@ def write_comparison(path: Path, sides: Sequence[Side], figures: dict[str, Any])
     )
 
 
-def _episodes_line(result: Result, episodes: Episodes, several: bool) -> Line:
-    name = f"{result.id} #{result.sample}" if several else result.id
+def _episodes_line(result: Result, episodes: Episodes, size: Size) -> Line:
+    name = _name(result.id, result.sample, size)
     tags = details.tags_of(result)
     outcome = ", ".join([_outcome(result), *tags[1:]])
     cells = [outcome, str(len(result.trials)), f"{result.usage.tokens:,}"]
     return Line(name, tags, cells, [details.of_episode("", result, episodes.calls(result))])
 
 
-def _pending(episodes: Episodes) -> Iterator[Line]:
-    """The folder knows which tasks are to come only if the run takes the whole file."""
-    if episodes.record["size"]["tasks"] == episodes.record["tasks"]["count"]:
-        waiting = (each for each in episodes.folder.digests("task") if not episodes.of_task(each))
-        yield from (Line(each, ["pending"], ["pending", "", ""], []) for each in waiting)
+def _pending_lines(episodes: Episodes, size: Size) -> Iterator[Line]:
+    for task in (each.id for each in episodes.folder.tasks() if each.chosen):
+        for sample in sorted(set(range(size.samples_of(task))) - episodes.samples_of(task)):
+            yield Line(_name(task, sample, size), ["pending"], ["pending", "", ""], [])
+
+
+def _name(task: str, sample: int, size: Size) -> str:
+    return f"{task} #{sample}" if size.samples > 1 else task
 
 
 def _tasks_lines(sides: Sequence[Side], pairs: list[tuple[str, str, Any]]) -> Iterator[Line]:

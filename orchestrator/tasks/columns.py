@@ -1,7 +1,6 @@
 """Which of a task file's columns is which field, and what to suggest when one is missing."""
 
 import math
-import re
 import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,7 +13,6 @@ from mulligan.orchestrator.terminal import some_of
 from mulligan.workers.kinds.base import Kind
 
 _MOST_LAYOUTS = 20
-_MISSING = re.compile(r"the field `(\w+)` is missing")
 
 
 def mapping_flag(field: str, column: str) -> str:
@@ -71,8 +69,9 @@ class Columns:
         if field := self._never_found():
             raise InputError(self._no_such_column(field))
 
-    def hint(self, cause: str, row: Row) -> str:
-        if not (missing := _MISSING.match(cause)) or (field := missing[1]) in self.seen:
+    def hint(self, field: str, row: Row) -> str:
+        """Where a missing field might be taken from."""
+        if field in self.seen:
             return ""
         if field in self._mapped:
             return f". {self._no_such_column(field)}"

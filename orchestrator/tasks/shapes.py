@@ -6,7 +6,7 @@ import unicodedata
 from typing import Any
 
 from mulligan.orchestrator.tasks import evalplus
-from mulligan.workers.kinds.base import TaskError
+from mulligan.workers.kinds.base import MissingFieldError, TaskError
 from mulligan.workers.kinds.code import syntax
 from mulligan.workers.kinds.qa.task import WORKED_SOLUTION
 
@@ -68,7 +68,7 @@ def take_id(fields: Fields, names: tuple[str, ...]) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if value is None or not str(value).strip():
-        raise TaskError(f"the field `{names[0]}` is missing or empty")
+        raise MissingFieldError(names[0])
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise TaskError(f"`{names[0]}` must be text or a number")
     return unicodedata.normalize("NFC", str(value).strip())

@@ -18,14 +18,14 @@ from mulligan.orchestrator.tasks import shapes
 from mulligan.orchestrator.tasks.columns import Columns
 from mulligan.orchestrator.terminal import some_of
 from mulligan.workers import kinds
-from mulligan.workers.kinds.base import Kind, Signals, TaskError
+from mulligan.workers.kinds.base import Kind, MissingFieldError, Signals, TaskError
 from mulligan.workers.records import Record
 from mulligan.workers.settings import Settings
 
 _SCHEMA = """
 CREATE TABLE tasks (id TEXT UNIQUE, line, digest, split, task, key, extra);
 CREATE TABLE candidates (task, rank);
-CREATE TABLE chosen (task);
+CREATE TABLE chosen (task UNIQUE);
 """
 
 
@@ -106,6 +106,10 @@ class TaskSet:
     def chosen(self) -> Iterator[Entry]:
         return self._entries("chosen JOIN tasks ON tasks.rowid = chosen.task ORDER BY chosen.rowid")
 
+    def is_chosen(self, task_id: str) -> bool:
+        query = "SELECT 1 FROM tasks JOIN chosen ON chosen.task = tasks.rowid WHERE id = ?"
+        return self._database.execute(query, [task_id]).fetchone() is not None
+
     def signals(self, entry: Entry, settings: Settings) -> Signals:
         try:
             return self.kind.signals(entry.task, entry.key, settings)
@@ -146,8 +150,8 @@ class TaskSet:
         self.kind_name = self.kind_name or kinds.detect(fields)
         try:
             self._add(replace(row, fields=fields))
-        except TaskError as error:
-            raise TaskError(f"{error}{self._columns.hint(str(error), row)}") from error
+        except MissingFieldError as error:
+            raise TaskError(f"{error}{self._columns.hint(error.field, row)}") from error
 
     def _add(self, row: Row) -> None:
         kind = self.kind
@@ -170,16 +174,10 @@ class TaskSet:
         as_written |= {name: task.model_dump() for name in kind.path_fields & set(as_written)}
         digest = hashlib.sha256(json.dumps(as_written, sort_keys=True).encode()).hexdigest()[:16]
         split = None if fields.get("split") is None else str(fields["split"])
+        parts = task.model_dump_json(), key.model_dump_json(), json.dumps(extra)
         self._database.execute(
             "UPDATE tasks SET (digest, split, task, key, extra) = (?, ?, ?, ?, ?) WHERE rowid = ?",
-            [
-                digest,
-                split,
-                task.model_dump_json(),
-                key.model_dump_json(),
-                json.dumps(extra),
-                added.lastrowid,
-            ],
+            [digest, split, *parts, added.lastrowid],
         )
         self._digest.update(json.dumps([task_id, digest]).encode())
         self.languages.update(filter(None, [kind.language(task)]))

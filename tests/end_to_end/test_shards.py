@@ -18,7 +18,7 @@ def test_merged_shards_are_the_whole_run(project, serve):
     project.write_tasks(*map(question, range(4)))
     flags = ["--samples", 2, "--shuffle", 5, "--limit", 3]
     project.run(server, "--strategy", "single", *flags)
-    whole = project.json("summary.json")
+    whole, tasks = project.json("summary.json"), project.lines("digests.jsonl")
     for number in range(4):
         run_shard(project, server, f"{number}/4", *flags)
 
@@ -28,6 +28,8 @@ def test_merged_shards_are_the_whole_run(project, serve):
 
     project.out = project.folder / "merged"
     assert project.json("summary.json") == whole
+    assert project.lines("digests.jsonl") == tasks
+    assert sum(each["chosen"] for each in tasks) == 3
     assert len(server.requests) == 12
 
 

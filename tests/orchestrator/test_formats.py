@@ -83,6 +83,17 @@ def test_any_table_holds_the_clean_files_tasks(
     assert load(name, saved(text, *saving)) == clean
 
 
+@given(st.lists(st.text('a", \n', min_size=1), min_size=2, max_size=2), st.text(" ", max_size=2))
+def test_spaces_around_a_quoted_cell_are_no_part_of_it(tmp_path_factory, cells, padding):
+    path, rows = tmp_path_factory.getbasetemp() / "padded.csv", []
+    quoted = ['"x{}x"'.format(each.replace('"', '""')) for each in cells]
+    path.write_text("a,b\n" + ",".join(f"{padding}{each}{padding}" for each in quoted) + "\n")
+
+    read_file(path, Names(["a"], ["b"]), rows.append)
+
+    assert [list(row.fields.values()) for row in rows] == [[f"x{each}x" for each in cells]]
+
+
 PRETTY = json.dumps(ROWS, indent=2, ensure_ascii=False)
 BLOCKS = yaml.safe_dump(ROWS, allow_unicode=True).replace("'007'", "007")
 DOCUMENTS = [

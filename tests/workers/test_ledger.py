@@ -48,7 +48,7 @@ def ask(ledger, claim, text, calls):
         ledger.journal(claim, call)
         ledger.journal(claim, call)
 
-    journal = Journal(claim.episode, "act.1", Settings(), claim.calls, complete, store_twice)
+    journal = Journal(claim.episode, "act", Settings(), claim.calls, complete, store_twice)
     return journal.ask("actor", [{"role": "user", "content": text}])
 
 

@@ -12,7 +12,7 @@ from mulligan.workers.kinds.qa.matching import masked
 from mulligan.workers.memory import learning
 from mulligan.workers.memory.by_words import are_near_duplicates
 from mulligan.workers.memory.lesson import Lesson, Origin, digest
-from mulligan.workers.memory.logs import FileLog, RedisLog
+from mulligan.workers.memory.logs import RedisLog, log_of
 from mulligan.workers.memory.namespace import DamagedMemoryError, Namespace
 from mulligan.workers.memory.shelf import Added, Capped, Dropped, Merged, Split
 from mulligan.workers.records import Reply, Usage
@@ -23,7 +23,7 @@ AVERAGE = "When a list has an even length, average its two middle values."
 WRITER = """
 import sys, redis, pathlib
 from mulligan.workers.memory.lesson import Lesson, Origin
-from mulligan.workers.memory.logs import FileLog, RedisLog
+from mulligan.workers.memory.logs import log_of, FileLog, RedisLog
 from mulligan.workers.memory.namespace import Namespace
 url, name, me = sys.argv[1:]
 client = url and redis.from_url(url, decode_responses=True)
@@ -44,8 +44,8 @@ for n in range(12):
 @pytest.fixture(params=["redis", "file"])
 def new_log(request, tmp_path, redis_server):
     if request.param == "redis":
-        return lambda: RedisLog.of_namespace(redis_server.client, uuid.uuid4().hex)
-    return lambda: FileLog.of_namespace(tmp_path, uuid.uuid4().hex)
+        return lambda: log_of(redis_server.client, uuid.uuid4().hex)
+    return lambda: log_of(tmp_path, uuid.uuid4().hex)
 
 
 def origin(task, subject):
@@ -174,7 +174,7 @@ def test_lessons_merge_only_if_they_say_the_same(other, same):
 
 
 def test_a_file_survives_a_killed_writer_and_names_damage(tmp_path):
-    log = FileLog.of_namespace(tmp_path, "../a b")
+    log = log_of(tmp_path, "../a b")
     Namespace(log).add([Lesson.new("First.")])
     (path,) = (tmp_path / "memory").glob("*.jsonl")
     path.write_bytes(path.read_bytes() + b'{"change": "add')

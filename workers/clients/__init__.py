@@ -27,10 +27,8 @@ def choose(model: ModelSettings, client: str) -> Callable[[Request], Reply]:
 
 def complete(request: Request) -> Reply:
     """Raises RetryError, EpisodeError or StopRunError."""
-    call, server = (
-        choose(request.model, request.client),
-        (request.model.model, request.model.api_base),
-    )
+    call = choose(request.model, request.client)
+    server = request.model.model, request.model.api_base
     if request.functions and server not in _without_tools:
         try:
             return call(request)

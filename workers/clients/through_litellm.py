@@ -54,9 +54,8 @@ def complete(request: Request) -> Reply:
     except Exception as error:
         raise _classified(request, error) from None
     body = response.model_dump(warnings=False)
-    for choice in body.get(
-        "choices", ()
-    ):  # litellm renames the reasons that it does not know to "stop"
+    for choice in body.get("choices", ()):
+        # litellm renames the reasons that it does not know to "stop".
         own = choice.get("provider_specific_fields") or {}
         if own.get("native_finish_reason") in ("abort", "error"):
             choice["finish_reason"] = "abort"

@@ -6,11 +6,12 @@ import random
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import islice
+from pathlib import Path
 from typing import IO, Any
 
 import redis
 
+from mulligan.workers.batches import batched
 from mulligan.workers.errors import EpisodeError, RetryError
 from mulligan.workers.fleet.connection import lua
 from mulligan.workers.fleet.entries import (
@@ -24,7 +25,7 @@ from mulligan.workers.fleet.entries import (
     Submission,
 )
 from mulligan.workers.fleet.roster import FORMAT
-from mulligan.workers.memory.logs import RedisLog
+from mulligan.workers.memory.logs import Log, RedisLog, log_of
 from mulligan.workers.records import Call, Episode, Usage
 from mulligan.workers.routes import ROUTES, Destination, Route
 from mulligan.workers.settings import LIMITS, Settings
@@ -84,8 +85,8 @@ class Ledger:
     def frozen_lessons(self) -> RedisLog:
         return RedisLog(self._client, f"{self._prefix}lessons")
 
-    def shared_lessons(self, namespace: str) -> RedisLog:
-        return RedisLog.of_namespace(self._client, namespace)
+    def shared_lessons(self, namespace: str, home: Path | None) -> Log:
+        return log_of(home or self._client, namespace)
 
     def drop_corpus(self) -> None:
         self._client.unlink(f"{self._prefix}corpus")
@@ -128,9 +129,7 @@ class Ledger:
             yield batch
 
     def unfinished(self) -> Iterator[list[Stored]]:
-        episodes = iter(self._client.smembers(f"{self._prefix}active"))
-        while batch := list(islice(episodes, BATCH)):
-            yield self._read(batch)
+        return map(self._read, batched(self._client.smembers(f"{self._prefix}active"), BATCH))
 
     def forget(self, mark: str, episodes: Sequence[str], held: Mapping[str, int]) -> bool:
         """Drop ended episodes that are safe in the adopted folder, which now has `held`."""
@@ -180,8 +179,7 @@ class Ledger:
 
     def delete(self) -> None:
         self._client.delete(f"{self._prefix}run")  # first, so that no script writes any more
-        keys = self._client.scan_iter(f"{self._prefix}*", 10 * BATCH)
-        while batch := list(islice(keys, BATCH)):
+        for batch in batched(self._client.scan_iter(f"{self._prefix}*", 10 * BATCH), BATCH):
             self._client.unlink(*batch)
 
     # The workers' side

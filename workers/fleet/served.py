@@ -20,7 +20,7 @@ from mulligan.workers.fleet.policy import Policy, RefusalError
 from mulligan.workers.fleet.roster import FORMAT
 from mulligan.workers.journal import Request
 from mulligan.workers.kinds.base import Kind
-from mulligan.workers.memory.logs import FileLog, Log
+from mulligan.workers.memory.logs import Log
 from mulligan.workers.memory.namespace import DamagedMemoryError, Namespace
 from mulligan.workers.prompts import Templates
 from mulligan.workers.records import Pool, Reply
@@ -118,10 +118,6 @@ class ServedRun:
             if self._pool == "model":
                 self._policy.check_models(settings)
                 self._get_ready_to_act(settings)
-                for model in filter(
-                    lambda each: each.model, map(settings.model_for, settings.roles)
-                ):
-                    clients.choose(model, settings.client)  # importing one may take seconds
             elif languages := self.ledger.plan("languages"):
                 self._open_sandbox(settings, languages)
         except redis.RedisError:
@@ -156,13 +152,14 @@ class ServedRun:
         if settings.memory != "task":
             self.namespace = self.namespace or Namespace(self._lessons(settings))
             self.namespace.index(settings.embedding_model)
+        for model in map(settings.model_for, settings.roles):
+            if model.model:
+                clients.choose(model, settings.client)  # importing one may take seconds
 
     def _lessons(self, settings: Settings) -> Log:
         if settings.memory == "frozen":
             return self.ledger.frozen_lessons()
-        if home := self._policy.home:
-            return FileLog.of_namespace(home, settings.namespace)
-        return self.ledger.shared_lessons(settings.namespace)
+        return self.ledger.shared_lessons(settings.namespace, self._policy.home)
 
     def _open_sandbox(self, settings: Settings, languages: list[str]) -> None:
         ledger = self.ledger

@@ -12,9 +12,9 @@ from mulligan.workers.fleet.connection import until_stored
 from mulligan.workers.fleet.entries import Claim, Stop, Why
 from mulligan.workers.fleet.served import ServedRun, Terms
 from mulligan.workers.journal import Journal, Request
-from mulligan.workers.loop import next_stage
+from mulligan.workers.loop import next_stage, trial_number
 from mulligan.workers.records import Call, Episode, Record, Reply, Stage
-from mulligan.workers.routes import Route, destination, pool_for, step_name, trial_number
+from mulligan.workers.routes import Route, destination, pool_for
 from mulligan.workers.stages import MAY_SEE_KEY, STAGES
 from mulligan.workers.telemetry import without_secrets
 from mulligan.workers.tools import Tools
@@ -42,11 +42,10 @@ class Step:
         self._leaving = leaving
         self._has_called = False
         self._key: str | None = None
-        step = step_name(claim.episode, route.stage)
         self.templates, self.corpus = terms.templates, run.corpus
         self.namespace, self.run_id = run.namespace, run.ledger.run
         self.journal = Journal(
-            claim.episode, step, self._settings, claim.calls, self._complete, self._store
+            claim.episode, route.stage, self._settings, claim.calls, self._complete, self._store
         )
 
     def take(self) -> list[Route]:

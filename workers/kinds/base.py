@@ -33,6 +33,12 @@ class TaskError(ValueError):
     """A row of a task file is not a task of this kind, or cannot be run with these options."""
 
 
+class MissingFieldError(TaskError):
+    def __init__(self, field: str, advice: str = "") -> None:
+        super().__init__(f"the field `{field}` is missing or empty{advice and ': '}{advice}")
+        self.field = field
+
+
 @dataclass(frozen=True)
 class Signals:
     """What steers an episode and what grades it, in the words of the summary."""
@@ -142,7 +148,7 @@ class Kind(ABC):
 def text_field(row: Mapping[str, Any], field: str) -> str:
     value = row.get(field)
     if value is None or not str(value).strip():
-        raise TaskError(f"the field `{field}` is missing or empty")
+        raise MissingFieldError(field)
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise TaskError(f"`{field}` must be text or a number")
     return str(value).strip()

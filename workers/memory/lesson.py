@@ -71,19 +71,19 @@ class Lesson(Record):
         return list(dict.fromkeys(each.subject for each in self.origins if each.subject))[-4:]
 
     @property
-    def record(self) -> float:
+    def helpfulness(self) -> float:
         """The share of episodes that it helps, as far as that is known."""
         prior = _PRIOR[self.trust] * _PRIORS_WEIGHT
         return (self.helped + prior) / (self.helped + self.hurt + _PRIORS_WEIGHT)
 
     @property
     def is_harmful(self) -> bool:
-        return self.record < _HARMFUL_BELOW
+        return self.helpfulness < _HARMFUL_BELOW
 
     def worth(self, at: datetime) -> float:
         """Age takes up to half of it."""
         idle = max((at - self.useful) / _HALF_LIFE, 0)
-        return float(self.record * (1 + 0.5**idle) / 2)
+        return float(self.helpfulness * (1 + 0.5**idle) / 2)
 
     def came_from(self, task: Origin) -> bool:
         """By id or by wording, since benchmarks are both renumbered and reworded."""

@@ -10,11 +10,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
 
 import redis
 
+from mulligan.workers.batches import batched
 from mulligan.workers.memory.lesson import FORMAT
 
 _BATCH = 1000
@@ -50,7 +51,7 @@ class Log(Protocol):
     name: str
 
     def read(self, place: Place) -> tuple[Place, list[str]]:
-        """Some lines that follow the place; or the first ones, if it is in an earlier log."""
+        """Some lines that follow the place. If the log was rewritten since: none, and its start."""
 
     def append(self, lines: Sequence[str]) -> None: ...
 
@@ -61,24 +62,22 @@ class Log(Protocol):
         """Keeps out others who want the lock. A bare `append` does not need it."""
 
 
+def log_of(store: redis.Redis | Path, namespace: str) -> Log:
+    """`store` is a fleet's Redis, or else a home folder."""
+    name = quote(namespace, safe="")
+    if isinstance(store, Path):
+        return FileLog(store / "memory" / f"{name}.jsonl")
+    return RedisLog(store, f"mulligan:memory:{{{name}}}:log")
+
+
 def _new_header() -> str:
     return json.dumps({"format": FORMAT, "log": uuid.uuid4().hex})
-
-
-def _batches(lines: Iterable[str]) -> Iterator[list[str]]:
-    remaining = iter(lines)
-    while batch := list(islice(remaining, _BATCH)):
-        yield batch
 
 
 class RedisLog:
     def __init__(self, client: redis.Redis, key: str) -> None:
         self.name = key
         self._client: Any = client
-
-    @classmethod
-    def of_namespace(cls, client: redis.Redis, namespace: str) -> Self:
-        return cls(client, f"mulligan:memory:{{{quote(namespace, safe='')}}}:log")
 
     def read(self, place: Place) -> tuple[Place, list[str]]:
         start = max(place.offset, 1)
@@ -90,13 +89,13 @@ class RedisLog:
         return Place(header or "", start + len(lines)), lines
 
     def append(self, lines: Sequence[str]) -> None:
-        for batch in _batches(lines):
+        for batch in batched(lines, _BATCH):
             self._client.eval(_APPEND, 1, self.name, _new_header(), *batch)
 
     def replace(self, place: Place, lines: Iterable[str]) -> None:
         draft = f"{self.name}:draft:{uuid.uuid4().hex}"
         self._client.pipeline().rpush(draft, _new_header()).expire(draft, 3600).execute()
-        for batch in _batches(lines):
+        for batch in batched(lines, _BATCH):
             self._client.rpushx(draft, *batch)
         self._client.eval(_REPLACE, 2, self.name, draft, place.header, place.offset)
 
@@ -117,10 +116,6 @@ class FileLog:
         self.name = str(path)
         self._path = path
         self._held = threading.local()
-
-    @classmethod
-    def of_namespace(cls, home: Path, namespace: str) -> Self:
-        return cls(home / "memory" / f"{quote(namespace, safe='')}.jsonl")
 
     def read(self, place: Place) -> tuple[Place, list[str]]:
         try:

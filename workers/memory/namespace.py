@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from mulligan.workers.batches import batched
 from mulligan.workers.memory.lesson import FORMAT, Lesson, now
 from mulligan.workers.memory.logs import Log, Place
 from mulligan.workers.memory.shelf import (
@@ -93,11 +94,11 @@ class Namespace:
     def add(self, lessons: Sequence[Lesson]) -> list[str]:
         """Returns each one's id: that of an earlier lesson, if it nearly says the same."""
         ids = []
-        for at in range(0, len(lessons), _WRITTEN_AT_ONCE):
+        for some in batched(lessons, _WRITTEN_AT_ONCE):
             with self._lock:
                 self.index(None)  # the slow part, before others have to wait
                 with self._log.locked():
-                    batch = self._as_known(lessons[at : at + _WRITTEN_AT_ONCE])
+                    batch = self._as_known(some)
                     self.write(Added(lesson=each) for each in batch)
                     self._evict(spared={each.id for each in batch})
             ids += [each.id for each in batch]

@@ -53,7 +53,7 @@ class CodeKind(Kind):
 
     def pool(self, stage: Stage, episode: Episode) -> Pool | None:
         if stage == "evaluate":
-            has_tests = episode.steered_by == GIVEN or episode.tests or episode.examples
+            has_tests = episode.steered_by == GIVEN or episode.own_tests
             return "sandbox" if has_tests and not episode.trials[-1].attempt.defect else None
         if stage == "grade":
             return None if episode.graded_by == episode.steered_by else "sandbox"
@@ -63,12 +63,8 @@ class CodeKind(Kind):
         return examples.in_prompt(task)
 
     def write_tests(self, task: CodeTask, tools: Tools) -> tuple[str, ...]:
-        prompt = _prompt(
-            tools,
-            "code_tests" if task.entry_point else "code_io_tests",
-            task,
-            count=generated.MOST_TESTS,
-        )
+        template = "code_tests" if task.entry_point else "code_io_tests"
+        prompt = _prompt(tools, template, task, count=generated.MOST_TESTS)
         tests = generated.usable_tests(tools.ask("tests", prompt), task)
         return examples.consistent(tests, task) if tools.episode.loop == "doubting" else tests
 
@@ -85,8 +81,7 @@ class CodeKind(Kind):
     def evaluate(self, task: CodeTask, attempt: Attempt, tools: Tools) -> Evaluation:
         episode = tools.episode
         given = episode.steered_by == GIVEN
-        written = (*episode.examples, *(episode.tests or ()))
-        tests = task.tests if given else generated.as_tests(written, task)
+        tests = task.tests if given else generated.as_tests(episode.own_tests, task)
         if not tests:
             wrote_none = episode.steered_by == GENERATED
             cause = "the model wrote no usable test" if wrote_none else "there is no visible test"
@@ -118,9 +113,8 @@ class CodeKind(Kind):
         if visible and episode.graded_by == episode.steered_by:
             return Grade(correct=visible.passed, reason=visible.reason)
         tests = key.hidden_tests or task.tests
-        report = _run(
-            task.job(trial.attempt.answer, tests, explain=False, timed=not key.parts), tools
-        )
+        job = task.job(trial.attempt.answer, tests, explain=False, timed=not key.parts)
+        report = _run(job, tools)
         return Grade(
             correct=report.passed,
             reason=None if report.passed else report.verdict.value,

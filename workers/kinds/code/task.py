@@ -8,7 +8,7 @@ from typing import Any
 from mulligan.sandbox import languages
 from mulligan.sandbox.languages.base import Language
 from mulligan.sandbox.types import IOTest, Job
-from mulligan.workers.kinds.base import TaskError
+from mulligan.workers.kinds.base import MissingFieldError, TaskError
 from mulligan.workers.kinds.code import braces, python_prompt, python_tests, syntax
 from mulligan.workers.records import Record
 
@@ -66,7 +66,7 @@ def read(row: Mapping[str, Any]) -> tuple[CodeTask, CodeKey]:
         raise TaskError(f"`language` is {name!r}; it must be {' or '.join(languages.LANGUAGES)}")
     prompt = _text(row, "prompt")
     if prompt is None:
-        raise TaskError("the field `prompt` is missing or empty")
+        raise MissingFieldError("prompt")
     same_process = row.get("same_process") or False
     if not isinstance(same_process, bool):
         raise TaskError("`same_process` must be true or false")
@@ -143,7 +143,7 @@ def _function(
         opened, prelude, signature = braces.split_prompt(prompt, language)
         name = name or opened
     if not name:
-        raise TaskError("the field `entry_point` is missing: name the function to be written")
+        raise MissingFieldError("entry_point", "name the function to be written")
     if not name.isidentifier():
         raise TaskError(f"`entry_point` must be a function's or class's name, not {name!r}")
     return name, prelude, signature

@@ -140,9 +140,8 @@ def _written_move(text: str, truncated: bool) -> tuple[Move, str]:
     name, argument = parse_action(move.action)
     if name:  # without what follows it, which is often an invented observation
         action = f"{name.title()}[{argument}]"
-        return Move(
-            thought=move.thought, action=action
-        ), f"{move.thought}\nAction: {action}".strip()
+        said = f"{move.thought}\nAction: {action}".strip()
+        return Move(thought=move.thought, action=action), said
     if not move.action and not truncated and (stated := replies.stated_answer(text)):
         return move.model_copy(update={"action": f"Finish[{stated}]"}), text
     return move, said
