@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 from common import MULLIGAN, PEER_SCRIPTS, call, peer_python
-from fleet_bench import Bench, bench, check_solved, started, wait_until, workers
+from fleet_rig import Bench, bench, check_solved, started, wait_until, workers
 
 from mulligan.workers.clients import complete
 from mulligan.workers.fleet.ledger import Ledger

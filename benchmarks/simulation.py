@@ -9,10 +9,8 @@ failing test mends the answer, or changes nothing. One that is shown a wrong tes
 """
 
 import argparse
-import contextlib
 import random
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -186,18 +184,15 @@ def with_s_star(world: World, episode: Episode) -> tuple[bool, int]:
     return is_right(episode, rival if rival_wins else best), 2
 
 
-@contextlib.contextmanager
-def without(part: str) -> Iterator[None]:
-    module, name, stand_in = {
-        "examples": (examples, "in_prompt", lambda *_: ()),
-        "dropping contradictions": (examples, "consistent", lambda tests, _: tests),
-        "the second opinion": (doubt, "wants_second_opinion", lambda _: False),
-        "CodeT's fellow attempts": (doubt, "sqrt", lambda _: 1),
-        "stopping at a repeat": (doubt, "actor_repeats_itself", lambda _: False),
-        "the second run": (doubting, "_pass_on_a_second_run", lambda *_: set()),
-    }[part]
-    with mock.patch.object(module, name, stand_in):
-        yield
+# What stands in for each part of the loop, to switch it off.
+PARTS = {
+    "examples": (examples, "in_prompt", lambda *_: ()),
+    "dropping contradictions": (examples, "consistent", lambda tests, _: tests),
+    "the second opinion": (doubt, "wants_second_opinion", lambda _: False),
+    "CodeT's fellow attempts": (doubt, "sqrt", lambda _: 1),
+    "stopping at a repeat": (doubt, "actor_repeats_itself", lambda _: False),
+    "the second run": (doubting, "_pass_on_a_second_run", lambda *_: set()),
+}
 
 
 def main() -> None:
@@ -236,11 +231,8 @@ def main() -> None:
         first = fmean(is_right(it, 0) for it, _ in whole)
         print("\n| Part | Points | Calls a task |")
         print(f"| the whole loop | {100 * (solved - first):+.1f} | {calls_made - 1:+.2f} |")
-        for part in (
-            *("examples", "dropping contradictions", "the second opinion"),
-            *("CodeT's fellow attempts", "stopping at a repeat", "the second run"),
-        ):
-            with without(part):
+        for part, stand_in in PARTS.items():
+            with mock.patch.object(*stand_in):
                 rest = over_the_sweep()
             points = 100 * (solved - fmean(is_right(it) for it, _ in rest))
             print(

@@ -12,19 +12,15 @@ class ThreeNumbers(Kind):
     """Three integers from 1 to 9 must reach a sum. The distance from it is the signal."""
 
     def evaluate(self, task: Task, attempt: Attempt, tools: Tools) -> Evaluation:
-        target = task.fields["sum"]
-        numbers = [
-            float(each) for each in re.findall(r"-?\d+(?:\.\d+)?", attempt.answer.split("=")[0])
-        ]
+        target = int(task.fields["sum"])
+        written = re.findall(r"-?\d+(?:\.\d+)?", attempt.answer.split("=")[0])
+        numbers = [float(each) for each in written]
         if len(numbers) != 3 or not all(each in range(1, 10) for each in numbers):
             advice = "Give exactly three integers, each from 1 to 9."
             return Evaluation(passed=False, score=0.0, feedback=advice)
         total = int(sum(numbers))
+        if total == target:
+            return Evaluation(passed=True, score=1.0)
         distance = abs(total - target)
-        return Evaluation(
-            passed=distance == 0,
-            score=max(0.0, 1 - distance / target),
-            feedback=f"They sum to {total}, which is {distance} away from {target}."
-            if distance
-            else "",
-        )
+        feedback = f"They sum to {total}, which is {distance} away from {target}."
+        return Evaluation(passed=False, score=max(0.0, 1 - distance / target), feedback=feedback)

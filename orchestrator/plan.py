@@ -10,7 +10,7 @@ from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
 from mulligan.orchestrator.terminal import some_of
 from mulligan.workers.evaluators import is_judged
 from mulligan.workers.kinds.base import Signals
-from mulligan.workers.records import Episode
+from mulligan.workers.records import NOTHING, Episode
 from mulligan.workers.settings import Settings
 
 
@@ -56,7 +56,7 @@ class Plan:
         """The whole file's, so that a larger --limit or another shard has the same sandbox."""
         if settings.loop == "paper" and tasks.kind_name != "code":
             raise InputError(f"the paper's loop is for code tasks, and these are {tasks.kind_name}")
-        ungraded = [each.id for each in tasks.chosen() if self.signals(each).graded_by == "nothing"]
+        ungraded = [each.id for each in tasks.chosen() if self.signals(each).graded_by == NOTHING]
         if ungraded:
             raise InputError(
                 f"{tasks.path}:{tasks[ungraded[0]].line}: nothing could grade "

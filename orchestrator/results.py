@@ -6,6 +6,7 @@ from mulligan.workers import doubt
 from mulligan.workers.fleet.entries import Stored
 from mulligan.workers.loop import handed_in
 from mulligan.workers.records import (
+    NOTHING,
     Call,
     Episode,
     Move,
@@ -70,7 +71,7 @@ class Result(Record):
 
     @property
     def was_steered(self) -> bool:
-        return self.steered_by != "nothing" and (self.generated_tests != [] or bool(self.examples))
+        return self.steered_by != NOTHING and (self.generated_tests != [] or bool(self.examples))
 
     @property
     def is_false_positive(self) -> bool:

@@ -14,7 +14,7 @@ from docker.errors import DockerException, ImageNotFound
 
 from mulligan.sandbox.backend import GUEST_ARGUMENTS, GUEST_ENVIRONMENT, NOBODY, Notify
 from mulligan.sandbox.languages.base import Language
-from mulligan.sandbox.types import MIB, SandboxError, SandboxOptions
+from mulligan.sandbox.types import BUILD_MEMORY, MIB, SandboxError, SandboxOptions
 
 OWNER_LABEL = "mulligan.owner"
 INSTANCE_LABEL = "mulligan.instance"
@@ -72,7 +72,9 @@ class DockerBackend:
     def _create(self) -> str:
         limits = self._options.limits
         # The guest's own limits come first and name the cause; these are the backstop.
-        memory = max(limits.memory, self._language.build_memory) + limits.disk + 128 * MIB
+        memory = (
+            max(limits.memory, BUILD_MEMORY * self._language.is_compiled) + limits.disk + 128 * MIB
+        )
         # gVisor's own threads count too.
         processes = 8 * limits.processes + 256 if self._options.runtime else limits.processes + 8
         host_config = self._api.create_host_config(

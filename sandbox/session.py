@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 from mulligan.sandbox.backend import Backend
-from mulligan.sandbox.types import MIB, SandboxError, SandboxOptions
+from mulligan.sandbox.types import BUILD_MEMORY, MIB, SandboxError, SandboxOptions
 
 _START_SECONDS = 120
 _LONGEST_LINE = MIB
@@ -30,8 +30,9 @@ class Session:
         self._limits = limits = options.limits
         self._pending = b""
         self._box = backend.start()
+        derived = {"wall_seconds": limits.wall_seconds, "build_memory": BUILD_MEMORY}
         guest_options = {
-            "limits": {**asdict(limits), "wall_seconds": limits.wall_seconds},
+            "limits": asdict(limits) | derived,
             "limit_processes": backend.needs_process_rlimit,
             "preload": options.reuse > 1,
             "probe": probe,

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 MIB = 1 << 20
+BUILD_MEMORY = 1024 * MIB  # what a compiler may use, however little a test may
 
 
 class SandboxError(Exception):

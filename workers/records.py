@@ -9,6 +9,8 @@ Stage = Literal["tests", "act", "evaluate", "reflect", "learn", "grade"]
 Pool = Literal["model", "sandbox"]
 Message = dict[str, Any]  # role and content, and in a conversation with tools their calls
 
+NOTHING = "nothing"  # what steers or grades an episode that has no such signal
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)

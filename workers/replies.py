@@ -16,7 +16,8 @@ _END_OF_TEXT = re.compile(
 )
 _ANSWER = re.compile(r"\banswer[*_]{0,2} ?:[*_]{0,2}", re.IGNORECASE)
 _LATEX = re.compile(r"\\(?:boxed|text|textbf|mathrm)\{([^{}]*)\}|\\[\[\]()]|\$\$|```\w*|\\(?=[$%])")
-_CLOSED_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?<=\w)'(?=\w)""")
+_NO_QUOTE = re.compile(r"```+|(?<=\w\w)'(?=\w)|(?<=\bI)'")  # a fence, or an apostrophe
+_CLOSED_QUOTE = re.compile(rf"""{_NO_QUOTE.pattern}|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`""")
 _CODE_TAG = re.compile(r"^(?:<code>|\[PYTHON\])\n?|\n?(?:</code>|\[/PYTHON\])[ \t]*$", re.M)
 _CODE_ON_THE_FENCE = re.compile(r"^(```\w*) +(?=(?:def|class|import|from) [^`\n]*$)", re.M)
 _OPENING_FENCE = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]?(?P<info>[^`]*)")
@@ -31,15 +32,31 @@ class Block:
 
 def final_text(reply: str) -> str:
     """The reply without its thinking, and without what follows a leaked end-of-text marker."""
-    text = _END_OF_THINKING.split(reply.replace("\r\n", "\n"))[-1]
+    text = reply.replace("\r\n", "\n")
+    endings = (it for it in reversed(list(_END_OF_THINKING.finditer(text))) if not _is_quoted(it))
+    if ending := next(endings, None):
+        text = text[ending.end() :]
     if _UNFINISHED_THINKING.match(text):
         return ""
     for marker in _END_OF_TEXT.finditer(text):
-        line_so_far = text[: marker.start()].rpartition("\n")[2]
-        in_a_string = re.search("[\"']", _CLOSED_STRING.sub("", line_so_far))
-        if not in_a_string or not text[marker.end() :].strip():
+        if not text[marker.end() :].strip() or not (_is_quoted(marker) or _is_remark(marker)):
             return text[: marker.start()]
     return text
+
+
+def _is_quoted(marker: re.Match[str]) -> bool:
+    """Whether its line has it in a string or in backticks, as a task about such markers would."""
+    before = _CLOSED_QUOTE.sub("", marker.string[: marker.start()].rpartition("\n")[2])
+    after = _NO_QUOTE.sub("", marker.string[marker.end() :].partition("\n")[0])
+    opening = re.search("[\"'`]", before)
+    return opening is not None and opening[0] in after
+
+
+def _is_remark(marker: re.Match[str]) -> bool:
+    """Whether it is in a comment or a docstring of a fenced block."""
+    *earlier, code = marker.string[: marker.start()].split("```")
+    commented = re.search("#|//", _CLOSED_QUOTE.sub("", code.rpartition("\n")[2]))
+    return len(earlier) % 2 == 1 and bool(commented or code.count('"""') % 2)
 
 
 def fenced_blocks(text: str) -> list[Block]:
@@ -114,5 +131,5 @@ def stated_answer(text: str) -> str:
         while (plainer := _LATEX.sub(r"\1", stated)) != stated:
             stated = plainer
         if lines := [bare for line in stated.split("\n") if (bare := line.strip(" \t*`"))]:
-            return lines[0]
+            return re.sub(r"^\$([^$]+)\$\.?$", r"\1", lines[0])
     return ""

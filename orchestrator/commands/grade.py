@@ -13,7 +13,7 @@ from mulligan.orchestrator.tasks.samples import NO_ANSWER, read_samples
 from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
 from mulligan.sandbox.cores import usable_cores
 from mulligan.workers.kinds.base import Signals
-from mulligan.workers.records import Episode, Evaluation, Trial
+from mulligan.workers.records import NOTHING, Episode, Evaluation, Trial
 from mulligan.workers.settings import Settings
 
 _UNCHECKED = Evaluation(passed=False, score=0.0, feedback="", checked=False)
@@ -40,7 +40,7 @@ class GradingPlan(Plan):
         self.origin = {"file": samples.name, "digest": _digest(repr(sorted(self.digests.items())))}
 
     def signals(self, entry: Entry) -> Signals:
-        return replace(super().signals(entry), steered_by="nothing")
+        return replace(super().signals(entry), steered_by=NOTHING)
 
     def episode(self, entry: Entry, sample: int) -> Episode:
         attempt = self._answers[entry.id][sample] if entry.id in self._answers else NO_ANSWER

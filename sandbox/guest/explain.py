@@ -84,9 +84,9 @@ class Witness:
 
         class RecordCalls(ast.NodeTransformer):
             def visit_Call(self, node: ast.Call) -> ast.AST:
-                return (
-                    recorded("returned", node) if is_entry_call(node) else self.generic_visit(node)
-                )
+                if is_entry_call(node):
+                    return recorded("returned", node)
+                return self.generic_visit(node)
 
         statement.test = RecordCalls().visit(test)
 

@@ -61,7 +61,7 @@ class Meter:
         limits = self.limits
         if tasks >= limits["processes"]:
             return "processes"
-        memory = max(limits["memory"], 1 << 30) if building else limits["memory"]
+        memory = max(limits["memory"], limits["build_memory"]) if building else limits["memory"]
         if resident > memory and sum(map(_unshared_bytes, pids)) > memory:
             return "build" if building else "memory"
         if sum(map(_bytes_stored, system.WRITABLE)) >= limits["disk"]:

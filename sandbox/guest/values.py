@@ -15,22 +15,9 @@ if TYPE_CHECKING:
 
 SCALARS = frozenset({type(None), bool, int, float, str})
 
+_CONTAINERS = (list, tuple, dict, set, frozenset)
 PLAIN_TYPES: dict[str, type] = {
-    kind.__name__: kind
-    for kind in (
-        bool,
-        int,
-        float,
-        complex,
-        str,
-        bytes,
-        bytearray,
-        list,
-        tuple,
-        dict,
-        set,
-        frozenset,
-    )
+    kind.__name__: kind for kind in (bool, int, float, complex, str, bytes, bytearray, *_CONTAINERS)
 }
 
 

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-HEADER_BYTES = 10
+HEADER_BYTES = 10  # also in boot.py and the host's session.py, which cannot import this
 
 
 class _Dialect:
@@ -36,7 +36,7 @@ def write_all(fd: int, data: bytes) -> None:
 
 def send(fd: int, message: Any) -> None:
     body = _dumps(message)
-    write_all(fd, b"%010d%b" % (len(body), body))
+    write_all(fd, b"%0*d%b" % (HEADER_BYTES, len(body), body))
 
 
 def receive(fd: int) -> Any:

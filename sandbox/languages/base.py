@@ -44,7 +44,7 @@ class Language:
     """The compiler or interpreter, which answers `--version`."""
     locate: Callable[[], str | None]
     """For bubblewrap: the tool's real path on the host."""
-    build_memory: int = 0
+    is_compiled: bool = False
 
     definition: str
     """A pattern for the line that starts a top-level definition of NAME."""
@@ -61,4 +61,8 @@ class Language:
     None for Python, whose tests the guest runs by itself.
     """
     symptoms: tuple[tuple[str, Verdict], ...] = ()
-    """Patterns in a failed program's stderr, and what they mean."""
+    """Patterns in a failed program's stderr, and what they mean.
+
+    Workers read three wordings in an outcome's detail, so every language keeps to them: "the test
+    does not compile", "does not define" and "expected X, got Y".
+    """

@@ -16,8 +16,15 @@ _EXPORT_OF_NAMES = re.compile(r"^export\s+(?:default\s+\w+|\{[^}\n]*\});?", re.M
 
 def _as_script(code: str) -> str:
     """Models write ES modules as readily as scripts."""
-    code = _IMPORT.sub(lambda m: f"const {m[1].replace(' as ', ': ')} = require({m[2]})", code)
+    code = _IMPORT.sub(_as_requires, code)
     return _EXPORT_OF_NAMES.sub("", _EXPORT.sub("", code))
+
+
+def _as_requires(statement: re.Match[str]) -> str:
+    """`import fs, { a as b } from "fs"` declares twice."""
+    targets = re.findall(r"\{[^}]*\}|[\w$]+", re.sub(r"\*\s+as\s", "", statement[1]))
+    declared = (f"{each.replace(' as ', ': ')} = require({statement[2]})" for each in targets)
+    return f"const {', '.join(declared)}"
 
 
 def _whole_program(job: Job) -> Program:

@@ -1,3 +1,5 @@
+"""Python as a whole program. The tests of a function are run by guest/python_tests.py."""
+
 from mulligan.sandbox.languages.base import Language, Program
 from mulligan.sandbox.types import Job, Verdict
 

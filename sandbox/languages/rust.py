@@ -4,20 +4,14 @@ import re
 import subprocess
 
 from mulligan.sandbox.languages.base import Language, Program
-from mulligan.sandbox.types import MIB, Job, Verdict
+from mulligan.sandbox.types import Job, Verdict
 
-_BUILD = [
-    "rustc",
-    "-",
-    "--edition=2021",
-    "--crate-name=solution",
-    "--cap-lints=allow",
-    "-o",
-    "main",
-]
+_BUILD = ["rustc", "-", "--edition=2021", "--crate-name=solution", "--cap-lints=allow", "-omain"]
 _MAIN = re.compile(r"^([ \t]*(?:pub\s+)?fn\s+)main\b", re.M)
 _ITEM = re.compile(
-    r"^(?:#\[.*\]\s+)*(?:pub )?(?:fn|struct|enum|const|static|type|trait) (\w+)", re.M
+    r"^(?:#\[.*\]\s+)*(?:pub )?"
+    r"(?:(?:const |async |unsafe )*fn|struct|enum|const|static(?: mut)?|type|trait) (\w+)",
+    re.M,
 )
 
 # `use super::*` yields to every name defined here, so the answer's `main` and macros do too.
@@ -116,7 +110,7 @@ LANGUAGE = Language(
     image="rust:1-bookworm",
     tool="rustc",
     locate=_locate,
-    build_memory=1024 * MIB,
+    is_compiled=True,
     definition=r"^(?:pub +)?(?:(?:const +|async +)*fn +NAME *[(<]|(?:struct|enum) +NAME\b)",
     assertion="assert_eq!(CALL, VALUE);",
     empty_function=None,

@@ -74,6 +74,8 @@ def test_any_file_is_read_or_refused_by_name(load, content):
         ({"tests": ["assert f("]}, "test 1 of `tests` is not Python"),
         ({"hidden_tests": ["median([1])"]}, "test 1 of `hidden_tests` checks nothing"),
         ({"tests": ["assert (median([1]) == 2, 'why')"]}, "always true"),
+        ({"tests": ["import math\nassert (median([1]) == 2, 'why')"]}, "always true"),
+        ({"tests": ["def a(x): assert x\ndef b(x): a(median(x))"]}, "never runs it"),
         ({"tests": ["def verify(x): assert median(x) == 1"]}, "never runs it"),
         ({"tests": ["X = 1\ndef test_a(tmp_path): assert median([1])"]}, "only a test framework"),
         ({"tests": [], "entry_point": None, "prompt": "The middle."}, "`entry_point` is missing"),

@@ -25,6 +25,8 @@ def task(prompt, language="python"):
         ("f(1) == 1 + 9 + 0 = 10", None),
         ("f(1) -> 2,", "f(1) == 2"),
         ("assert f(2) == [4, 5], 'basic'", "f(2) == [4, 5]"),
+        ("f(3) => 1, 2", None),
+        ("f(3) returns 'a' and 'b'", None),
         ("f(500) = 1,000", None),
         ("f(a) => False", None),
         ("2 * f(1) == 4", None),

@@ -7,7 +7,15 @@ from mulligan.workers.kinds.qa.matching import f1, matches
 
 @pytest.mark.parametrize(
     ("answer", "gold"),
-    [("$1,000", "1000"), ("1000.0", "1,000"), ("The Oslo.", "oslo"), ("-$3", "-3"), ("A", "a")],
+    [
+        ("$1,000", "1000"),
+        ("1000.0", "1,000"),
+        ("The Oslo.", "oslo"),
+        ("-$3", "-3"),
+        ("A", "a"),
+        ("B52", "B-52"),
+        ("2.5 KM.", "2.5 km"),
+    ],
 )
 def test_equal_answers(answer, gold):
     assert matches(answer, gold)
@@ -15,7 +23,17 @@ def test_equal_answers(answer, gold):
 
 @pytest.mark.parametrize(
     ("answer", "gold"),
-    [("-3", "3"), ("1.5", "15"), ("1/2", "12"), ("(-3)", "3"), ("1,5", "15"), ("the", "A")],
+    [
+        ("-3", "3"),
+        ("1.5", "15"),
+        ("1/2", "12"),
+        ("(-3)", "3"),
+        ("1,5", "15"),
+        ("the", "A"),
+        ("1.5 million", "15 million"),
+        ("-1/2", "1/2"),
+        ("it was -5 C", "It was 5 C"),
+    ],
 )
 def test_different_answers(answer, gold):
     assert not matches(answer, gold)

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from mulligan.workers.kinds.qa.matching import masked
 from mulligan.workers.memory import learning
-from mulligan.workers.memory.by_words import are_near_duplicates
 from mulligan.workers.memory.lesson import Lesson, Origin, digest
 from mulligan.workers.memory.logs import RedisLog, log_of
 from mulligan.workers.memory.namespace import DamagedMemoryError, Namespace
 from mulligan.workers.memory.shelf import Added, Capped, Dropped, Merged, Split
+from mulligan.workers.memory.twins import are_near_duplicates
 from mulligan.workers.records import Reply, Usage
 from mulligan.workers.settings import Settings
 
@@ -161,6 +161,8 @@ def test_harmful_lessons_fade_and_the_least_useful_is_evicted(new_log):
         ("Sort the list in ascending order first, before you take its item 1.", True),
         ("Always sort the order in ascending list before you take its item 1.", False),
         ("Always sort the str in ascending order before you take its item 1.", False),
+        ("Stop sorting the list in ascending order before you take its item 1.", False),
+        ("You cannot sort the list in ascending order before you take its item 1.", False),
         ("Never sort the list in ascending order before you take its item 1.", False),
         ("Always sort the list in descending order before you take its item 1.", False),
         ("Always sort the list in ascending order after you take its item 1.", False),

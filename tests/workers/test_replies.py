@@ -12,6 +12,7 @@ TASK, _ = read({"prompt": f"import math\n\n{SIGNATURE}\n", "entry_point": "f"})
 F = "def f(xs):\n    return sum(xs)"
 COMPLETED = f"{SIGNATURE}\n    total = sum(xs)\n    return total"
 WITH_FENCE = 'def f(xs):\n    """\n    ```\n    f([])\n    ```\n    """\n    return 0'
+TABLE = "def f(xs): return T[xs]\nT = [1]"
 
 REPLIES = {
     "fenced": (f"Sure!\n```python\n{F}\n```\nDone.", F),
@@ -78,6 +79,20 @@ REPLIES = {
     "marker before more talk": (f"{F}<|endoftext|>Human: what's next", F),
     "short marker": (f"{F}</s> and more", F),
     "bracketed thinking": (f"[THINK]```python\ndef f(xs): 0\n```[/THINK]{F}", F),
+    **{
+        name: (f"{before}```python\n{code}\n```\nDone.", code)
+        for name, before, code in [
+            ("end of thinking in a string", "", 'def f(xs): return xs.split("</think>")[-1]'),
+            ("the same after thinking", "<think>It's easy.</think>", "def f(xs): r'</think>'"),
+            ("thinking with an apostrophe", "<think>The users' list.</think>It's:\n", F),
+            ("marker in a comment", "", "def f(xs):\n    # drop </s> tags\n    return xs"),
+            ("marker in a docstring", "", 'def f(xs):\n    """\n    No </s>.\n    """\n    1'),
+            ("marker in backticks", "This removes the `</s>` tag:\n", F),
+            ("a table that is filled", "", f"{TABLE}\nfor n in range(9): T.append(f(n))"),
+            ("a table that is set", "", f"{TABLE}\nfor n in range(9): T[n] = f(n)"),
+        ]
+    },
+    "a demo of a table": (f"```python\n{TABLE}\nprint(f(1), T.count(1))\n```", TABLE),
     "a syntax error": ("def f(xs):\n    return (", "def f(xs):\n    return ("),
     "another name": ("```python\ndef g(): pass\n```", "def g(): pass"),
     "prose": ("I would return the sum.\nSorry.", ""),
@@ -176,3 +191,10 @@ def test_a_brace_in_a_literal_opens_nothing(body):
         == braces.closed(f"f() {{\n{body}")
         == f"f() {{\n{body}\n}}"
     )
+
+
+@pytest.mark.parametrize(
+    ("line", "answer"), [(r"$\boxed{2.50}$", "2.50"), ("$18$.", "18"), ("$5 or $6", "$5 or $6")]
+)
+def test_a_stated_answer_loses_its_markup(line, answer):
+    assert replies.stated_answer(f"So.\n**Answer:** {line}") == answer

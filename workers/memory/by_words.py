@@ -13,11 +13,11 @@ import tantivy
 
 from mulligan.workers.memory.lesson import Lesson
 from mulligan.workers.memory.shelf import Shelf
+from mulligan.workers.memory.twins import changes_the_sense
 from mulligan.workers.search.index import words_of
 
 _RAREST_TERMS = 12
 _MOST_POSTINGS = 30_000
-_LEAST_SHARED = 0.75
 # Any two tasks share these, and a small namespace cannot show that they are common.
 _EMPTY_WORDS = """
     write function python javascript rust program def fn return returns given give gives example
@@ -26,32 +26,11 @@ _EMPTY_WORDS = """
     he she his her him them my me can could should would must may also than so all each any some
     whether using use used find get take takes always
 """
-_CHANGES_THE_SENSE = re.compile(r"not?|never|t|nor|without|avoid|unless|\w*\d\w*|\W+")
-_TOKEN = re.compile(r"\w+|!=|[-+*/%<>=]+(?![a-z])")
-_FILLERS = {
-    "a",
-    "an",
-    "the",
-    "always",
-    "do",
-    "please",
-    "you",
-    "your",
-    "it",
-    "its",
-    "that",
-    "should",
-}
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _ANALYSER = (
     tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace())
     .filter(tantivy.Filter.stopword("english"))
     .filter(tantivy.Filter.custom_stopword(_EMPTY_WORDS.split()))
-    .filter(tantivy.Filter.stemmer("english"))
-    .build()
-)
-_STEMMER = (
-    tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace())
     .filter(tantivy.Filter.stemmer("english"))
     .build()
 )
@@ -65,19 +44,6 @@ def terms_of(text: str) -> list[str]:
 def _term(word: str) -> str:
     tells_nothing = word.isascii() and (len(word) < 2 or word.isdigit())
     return "" if tells_nothing else "".join(_ANALYSER.analyze(word))
-
-
-def are_near_duplicates(first: str, second: str) -> bool:
-    """One says all that the other does, in the same order, and adds little and no negation."""
-    words = (_TOKEN.findall(each.lower()) for each in (first, second))
-    stems = (_STEMMER.analyze(" ".join(it for it in each if it not in _FILLERS)) for each in words)
-    shorter, longer = sorted(stems, key=len)
-    remaining = iter(longer)
-    return (
-        all(each in remaining for each in shorter)
-        and len(shorter) >= _LEAST_SHARED * len(longer)
-        and not any(map(_CHANGES_THE_SENSE.fullmatch, Counter(longer) - Counter(shorter)))
-    )
 
 
 class WordIndex:
@@ -121,7 +87,7 @@ class WordIndex:
 
     def possible_twins(self, text: str) -> list[str]:
         words = set(words_of(text))
-        return self._candidates("text", words, 8, filter(_CHANGES_THE_SENSE.fullmatch, words))
+        return self._candidates("text", words, 8, filter(changes_the_sense, words))
 
     def cosine(self, first: str, second: str) -> float:
         return _dot(self._vector(first), self._vector(second))
@@ -157,7 +123,7 @@ class WordIndex:
     def _vector(self, text: str) -> dict[str, float]:
         rarity = self._rarity
         weights = {
-            term: rarity(term) if count == 1 else rarity(term) * (1 + math.log(count))
+            term: rarity(term) * (1 + math.log(count))
             for term, count in Counter(terms_of(text)).items()
         }
         length = math.hypot(*weights.values())

@@ -16,7 +16,7 @@ from mulligan.workers.kinds.base import Kind
 from mulligan.workers.memory.lesson import LONGEST_TEXT, Lesson, Origin, Trust, clipped, digest
 from mulligan.workers.memory.namespace import DamagedMemoryError, Match, Namespace
 from mulligan.workers.memory.shelf import Effect
-from mulligan.workers.records import Episode, Message, Reply, ShownLesson, Trial
+from mulligan.workers.records import NOTHING, Episode, Message, Reply, ShownLesson, Trial
 from mulligan.workers.settings import Settings
 from mulligan.workers.tools import Tools
 
@@ -114,7 +114,7 @@ def _effect(episode: Episode) -> Effect:
     first, last = episode.trials[0].evaluation, episode.trials[-1].evaluation
     assert first
     assert last
-    if episode.steered_by == "nothing" or not last.checked or doubt.is_settled(episode.trials):
+    if episode.steered_by == NOTHING or not last.checked or doubt.is_settled(episode.trials):
         return "neither"
     return "helped" if first.passed else "neither" if last.passed else "hurt"
 

@@ -143,7 +143,7 @@ class Namespace:
 
     def _as_known(self, lessons: Sequence[Lesson]) -> list[Lesson]:
         """Each that has a twin, on the shelf or among these, under its id and the fuller text."""
-        from mulligan.workers.memory.by_words import are_near_duplicates
+        from mulligan.workers.memory.twins import are_near_duplicates
 
         index, shelf = self.index(None), self._shelf
         if fresh := {each.id: each for each in lessons[:-1] if each.id not in shelf.lessons}:

@@ -3,9 +3,7 @@ local episode = surrender(ARGV[1])
 if episode then
   local hash = episode_hash(episode)
   redis.call('HSET', hash, 'record', ARGV[2], 'route', ARGV[3], 'step', ARGV[4])
-  if redis.call('HDEL', hash, 'tries', 'strikes', 'failing_since', 'failed_at', 'lost') > 0 then
-    redis.call('SREM', prefix .. 'struggling', episode)
-  end
+  clear_setbacks(episode)
   if ARGV[5] == 'sandbox' then set('answered:sandbox', now) end
   set('trouble', nil)
   place(episode, 0)

@@ -1,5 +1,5 @@
 -- Not a run's script. A worker process says that it lives, and learns the size of the fleet.
--- KEYS: workers (hash: id -> JSON), seen (zset: id by time), size (a cached answer).
+-- KEYS: workers (hash: id -> JSON), seen (zset: id by time), slots (their cached sum).
 -- ARGV: id, its JSON, seconds of silence that mean death.
 -- Returns the processes, their slots, and then the ids that were just given up.
 local now = tonumber(redis.call('TIME')[1])

@@ -1,25 +1,25 @@
 -- Keep a reply, and count it. It needs no lease: one that arrives late was paid for all the same.
--- ARGV: episode, field, call, service, input tokens, output tokens, cost or '', token, calls (0 for a tool),
--- whether the reply is of use (1 or 0).
+-- `cost` is '' if unknown, `calls` is 0 for a tool, and `of_use` is 0 for a reply that broke off.
+local episode, field, call, service, tokens_in, tokens_out, cost, token, calls, of_use = unpack(ARGV)
 even_if_full()
-local hash = episode_hash(ARGV[1])
+local hash = episode_hash(episode)
 if redis.call('EXISTS', hash) == 1 then
-  if redis.call('HSETNX', hash, ARGV[2], ARGV[3]) == 0 then return end
-elseif not redis.call('SET', prefix .. 'late:' .. ARGV[2], 1, 'NX', 'EX', 3600) then
+  if redis.call('HSETNX', hash, field, call) == 0 then return end
+elseif not redis.call('SET', prefix .. 'late:' .. field, 1, 'NX', 'EX', 3600) then
   return
 end
 -- A long stage that has got further is past its earlier setbacks.
-if ARGV[10] == '1' and redis.call('HDEL', hash, 'tries', 'strikes', 'failed_at') > 0 then
-  redis.call('SREM', prefix .. 'struggling', ARGV[1])
+if of_use == '1' and redis.call('HDEL', hash, 'tries', 'strikes', 'failed_at') > 0 then
+  redis.call('SREM', prefix .. 'struggling', episode)
 end
-set('answered:' .. ARGV[4], now)
-if ARGV[9] == '0' then return end
+set('answered:' .. service, now)
+if calls == '0' then return end
 set('refusals', nil)
 add('calls', 1)
-add('input_tokens', ARGV[5])
-add('output_tokens', ARGV[6])
-if ARGV[7] ~= '' then
-  add('cost', ARGV[7])
+add('input_tokens', tokens_in)
+add('output_tokens', tokens_out)
+if cost ~= '' then
+  add('cost', cost)
 else
   add('unpriced_calls', 1)
   if run.max_cost then
@@ -28,10 +28,10 @@ else
 end
 
 -- The permit went by a guess at the tokens: settle the difference.
-local permit = (run.rpm or run.tpm) and redis.call('HGET', prefix .. 'permits', ARGV[8])
+local permit = (run.rpm or run.tpm) and redis.call('HGET', prefix .. 'permits', token)
 if permit then
-  redis.call('HDEL', prefix .. 'permits', ARGV[8])
-  local owed = gap(ARGV[5] + ARGV[6]) - cjson.decode(permit)[2]
+  redis.call('HDEL', prefix .. 'permits', token)
+  local owed = gap(tokens_in + tokens_out) - cjson.decode(permit)[2]
   set('next_call', math.max(run.next_call + owed, run.last_call + gap(0)))
 end
 

@@ -2,7 +2,7 @@
 for i = 1, #ARGV, 3 do
   local hash = episode_hash(ARGV[i])
   if redis.call('HDEL', hash, 'error') == 1 then
-    redis.call('HDEL', hash, 'tries', 'strikes', 'failing_since', 'failed_at', 'lost')
+    clear_setbacks(ARGV[i])
     redis.call('HSET', hash, 'route', ARGV[i + 1], 'step', ARGV[i + 2])
     redis.call('ZREM', prefix .. 'ended', ARGV[i])
     redis.call('LPUSH', prefix .. 'new', ARGV[i])

@@ -2,7 +2,8 @@
 --
 --   run            hash    format, epoch, stop, limits, counters, and `answered:<service>`
 --   plan           hash    settings, languages, imports, the first sandbox, and the run's record
---   corpus         list    the search index, as a zip file in base64 pieces
+--   corpus         list    the search index, as a zip file in base64 pieces; `corpus:draft` is
+--                          its upload
 --   lessons        list    under --memory frozen, a copy of the namespace
 --   sandboxes      set     every sandbox that has served the run
 --   task:<id>      hash    task, key, extra, and how many episodes use it
@@ -17,6 +18,7 @@
 --   permits        hash    token -> when its next call may start, and the time set aside for it
 --   struggling     set     episodes whose stage has met a fault, and not yet got past it
 --   ended          zset    episodes that await collection, by the time at which they ended
+--   late:<call>    string  for an hour: a reply was counted after its episode was collected
 --
 -- An episode is in exactly one of new, ready, holders and ended. A route is "<pool>/<stage>", or
 -- "ended"; the step is then the outcome. A client may send any script twice, so each is
@@ -52,6 +54,13 @@ end
 
 local function episode_hash(episode)
   return prefix .. 'episode:' .. episode
+end
+
+local function clear_setbacks(episode)
+  local fields = {'tries', 'strikes', 'failing_since', 'failed_at', 'lost'}
+  if redis.call('HDEL', episode_hash(episode), unpack(fields)) > 0 then
+    redis.call('SREM', prefix .. 'struggling', episode)
+  end
 end
 
 local function size(set_name)

@@ -98,6 +98,9 @@ def _python_test(source: str, stated: str) -> str | None:
         if isinstance(node, ast.Tuple) and not written.startswith("("):
             return None  # as in 1,000
         if node and (value := _value(node)) is not _NOT_LITERAL and value is not ...:
+            more = r"['\"]" if isinstance(value, str) else r"[-\d\[(]"
+            if re.match(rf"(?:,| and) *{more}", stated[end.start() :]):
+                return None  # as in `f(3) => 1, 2`
             asked = ast.unparse(call)
             # A prompt rounds what it prints.
             if isinstance(value, float) and not value.is_integer() and "e" not in written:

@@ -12,6 +12,7 @@ from mulligan.workers.kinds.code import doubting, examples, extract, feedback, g
 from mulligan.workers.kinds.code.task import FIELDS, CodeKey, CodeTask, Test, read
 from mulligan.workers.loop import Memory
 from mulligan.workers.records import (
+    NOTHING,
     Attempt,
     Episode,
     Evaluation,
@@ -24,7 +25,7 @@ from mulligan.workers.records import (
 from mulligan.workers.settings import Settings
 from mulligan.workers.tools import Tools
 
-HIDDEN, GIVEN, GENERATED, NOTHING = "hidden_tests", "given_tests", "generated_tests", "nothing"
+HIDDEN, GIVEN, GENERATED = "hidden_tests", "given_tests", "generated_tests"
 _EXAMPLE_CHARACTERS = 2000
 _IO_EXAMPLE = "Input:\n{}\nOutput:\n{}\n"
 
@@ -44,7 +45,7 @@ class CodeKind(Kind):
     def signals(self, task: CodeTask, key: CodeKey, settings: Settings) -> Signals:
         grader = HIDDEN if key.hidden_tests else GIVEN if task.tests else None
         if task.tests and settings.tests != "generated":
-            return Signals(GIVEN, grader or GIVEN)
+            return Signals(GIVEN, HIDDEN if key.hidden_tests else GIVEN)
         # With one trial there is nothing to steer, so tests would be paid for and change nothing.
         if settings.tests == "given" or (settings.trial_limit == 1 and grader):
             return Signals(NOTHING, grader or NOTHING)

@@ -132,6 +132,8 @@ def _without_demo(code: str, entry_point: str) -> str:
         ),
         default=len(body),
     )
+    data = (each for each in body if isinstance(each, ast.Assign | ast.AnnAssign))
+    tables = needed & set[str]().union(*map(syntax.names_defined, data))
     lines = code.split("\n")
     demo = {entry_point, "input"}  # and whatever is computed from them
     dropped = []
@@ -148,6 +150,7 @@ def _without_demo(code: str, entry_point: str) -> str:
             tries_it
             and not statement.col_offset
             and not _builds_on(statement, stored, {*needed, entry_point})
+            and tables.isdisjoint(map(_changed_in_place, ast.walk(statement)))
         ):
             demo |= stored
             dropped.append(statement)
@@ -162,6 +165,14 @@ def _builds_on(statement: ast.stmt, stored: set[str], needed: set[str]) -> bool:
         case ast.Assign(value=ast.Name()) | ast.Assign(targets=[ast.Attribute() | ast.Subscript()]):
             return True
     return not stored.isdisjoint(needed)
+
+
+def _changed_in_place(node: ast.AST) -> str | None:
+    """`T` for `T[n] = f(n)` and `T.append(f(n))`."""
+    match node:
+        case ast.Subscript(ctx=ast.Store()) | ast.Expr(ast.Call(ast.Attribute())):
+            return re.split(r"\W", ast.unparse(node))[0]
+    return None
 
 
 def _with_what_it_needs(code: str, other_blocks: list[str]) -> str:

@@ -49,7 +49,6 @@ def split(prompt: str, entry_point: str) -> tuple[str, str]:
 
 def _stands_without(statement: ast.stmt, entry_point: str) -> bool:
     """A definition that can run before the entry point exists."""
-    needs = not isinstance(statement, syntax.Function) and entry_point in syntax.names_used(
-        statement
-    )
+    runs_at_once = not isinstance(statement, syntax.Function)
+    needs = runs_at_once and entry_point in syntax.names_used(statement)
     return bool(syntax.names_defined(statement)) and not needs

@@ -9,7 +9,7 @@ from mulligan.sandbox import languages
 from mulligan.sandbox.languages.base import Language
 from mulligan.sandbox.types import IOTest, Job
 from mulligan.workers.kinds.base import MissingFieldError, TaskError
-from mulligan.workers.kinds.code import braces, python_prompt, python_tests, syntax
+from mulligan.workers.kinds.code import braces, python_prompt, python_vetting, syntax
 from mulligan.workers.records import Record
 
 Test = str | IOTest
@@ -154,9 +154,7 @@ def _runnable(tests: list[Test], field: str, entry_point: str, language: Languag
     for number, test in enumerate(map(str, tests), 1):
         try:
             if language.name == "python":
-                test = python_tests.runnable(test, entry_point)
-            elif not re.search(r"assert|throw|panic", test):
-                raise TaskError(f"checks nothing: it needs a line like `{language.assertion}`")
+                test = python_vetting.runnable(test, entry_point)
             elif "#[test]" in test:
                 raise TaskError("uses #[test], which only cargo runs: call it from `fn main`")
             else:

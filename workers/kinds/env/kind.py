@@ -109,11 +109,12 @@ def _play(environment: Environment, task: Game, memory: Memory, tools: Tools) ->
             break
         text = replies.final_text(reply.text).strip()
         move, said = trajectory.first_action(text)
-        cut_off = reply.truncated and said == text
-        if move.action and not cut_off:
+        if reply.truncated and said == text:  # half a command is not played
+            move = Move(thought=text)
+        if move.action:
             with _blaming_the_environment():
                 seen = _checked(environment.step(move.action))
-        observation = seen.text if move.action and not cut_off else _FORMAT
+        observation = seen.text if move.action else _FORMAT
         moves.append(move.model_copy(update={"observation": observation}))
         messages.append({"role": "assistant", "content": said or "(nothing)"})
         messages.append({"role": "user", "content": trajectory.observed(moves)})

@@ -66,9 +66,8 @@ def _users_class(name: str) -> type:
         found = kinds.resolve(name)
     except kinds.KindError as error:
         raise TaskError(str(error)) from error
-    if not (isinstance(found, type) and issubclass(found, Environment)) or inspect.isabstract(
-        found
-    ):
+    is_environment = isinstance(found, type) and issubclass(found, Environment)
+    if not is_environment or inspect.isabstract(found):
         raise TaskError(f"{name} must extend mulligan.Environment, with `reset` and `step`")
     return found
 

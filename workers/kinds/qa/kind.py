@@ -9,7 +9,7 @@ from mulligan.workers.kinds.base import Kind, Signals, TaskError
 from mulligan.workers.kinds.qa import matching, react
 from mulligan.workers.kinds.qa.task import FIELDS, Gold, Question, read
 from mulligan.workers.loop import Memory
-from mulligan.workers.records import Attempt, Evaluation, Grade, Move, Trial
+from mulligan.workers.records import NOTHING, Attempt, Evaluation, Grade, Move, Trial
 from mulligan.workers.search.library import Passage
 from mulligan.workers.settings import Settings
 from mulligan.workers.tools import Tools
@@ -44,7 +44,7 @@ class QuestionKind(Kind):
                 )
             return Signals(JUDGE, JUDGE)
         if settings.trial_limit == 1:
-            return Signals("nothing", GOLD)
+            return Signals(NOTHING, GOLD)
         return Signals(JUDGE if settings.steer == JUDGE else GOLD, GOLD)
 
     def calls_for_an_attempt(self, task: Question, settings: Settings) -> tuple[int, int]:

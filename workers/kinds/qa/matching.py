@@ -13,6 +13,7 @@ _NUMBER = re.compile(
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:an?|the)\b")
 _FIGURE = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?|\.\d+", re.ASCII)
+_SIGNED_OR_DECIMAL = re.compile(r"(?:^|(?<=[\s(]))-\d+(?:\.\d+)?|\d+\.\d+")
 _LINKING_WORDS = {"a", "an", "the", "of", "and", "or", "in", "on", "at", "to", "for", "by", "s"}
 _MASK = "[answer]"
 
@@ -24,6 +25,9 @@ def matches(answer: str, gold: str) -> bool:
     # Dropping punctuation would make "1/2" equal 12, and "(-3)" equal 3.
     if (ours is not None or theirs is not None) and _digits(answer) != _digits(gold):
         return False
+    # And "1.5 million" would equal "15 million".
+    if _SIGNED_OR_DECIMAL.findall(answer) != _SIGNED_OR_DECIMAL.findall(gold):
+        return False
     words = normalised(gold)
     return normalised(answer) == words if words else answer.strip().lower() == gold.strip().lower()
 
@@ -32,7 +36,7 @@ def f1(answer: str, gold: str) -> float:
     """HotpotQA's overlap of words, in which yes and no earn nothing in part."""
     ours, theirs = normalised(answer), normalised(gold)
     all_or_nothing = {ours, theirs} & {"yes", "no", "noanswer"}
-    if all_or_nothing or matches(answer, gold) or (ours == theirs and number(gold) is not None):
+    if all_or_nothing or matches(answer, gold) or ours == theirs:
         return float(matches(answer, gold))
     shared = (Counter(ours.split()) & Counter(theirs.split())).total()
     return 2 * shared / (len(ours.split()) + len(theirs.split())) if shared else 0.0

@@ -60,9 +60,8 @@ class Reader:
         self._sentences, self._looked_up = _SENTENCE_END.split(self._library.page(best)), {}
         opening = " ".join(_SENTENCE_END.split(best.text)[:_OPENING_SENTENCES])
         others = "; ".join(dict.fromkeys(each.title for each in found if each.title != best.title))
-        return f"{best.title}: {opening[:_LONGEST_OPENING]}" + (
-            others and f"\nOther pages: {others}"
-        )
+        page = f"{best.title}: {opening[:_LONGEST_OPENING]}"
+        return f"{page}\nOther pages: {others}" if others else page
 
     def lookup(self, word: str) -> str:
         if self._sentences is None:

@@ -35,10 +35,9 @@ def _has_words(answer: str) -> str:
 
 
 def _source(value: object) -> object:
-    named = (
-        (value.get(each) for each in ("source", "url", "path")) if isinstance(value, dict) else ()
-    )
-    return next(filter(None, named), value)
+    if not isinstance(value, dict):
+        return value
+    return value.get("source") or value.get("url") or value.get("path") or value
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

@@ -5,6 +5,8 @@ import ast
 from mulligan.workers.kinds.base import TaskError
 from mulligan.workers.kinds.code import syntax
 
+_Definition = syntax.Function | ast.ClassDef
+
 
 def runnable(test: str, entry_point: str) -> str:
     """The test, with calls added for what it only defines. Raises TaskError if it cannot fail."""
@@ -15,30 +17,41 @@ def runnable(test: str, entry_point: str) -> str:
     match tree.body:
         case [ast.Expr(value=ast.Compare())]:
             return f"assert {ast.unparse(tree)}"
-        case [ast.Assert(test=ast.Tuple(elts=[_, *_]))]:
-            raise TaskError("asserts a tuple, which is always true: remove the outer brackets")
+    if any(map(_asserts_a_tuple, ast.walk(tree))):
+        raise TaskError("asserts a tuple, which is always true: remove the outer brackets")
     checks = [statement for statement in tree.body if any(map(_can_fail, ast.walk(statement)))]
     if not checks:
         raise TaskError("checks nothing: it needs an `assert`")
-    used = syntax.names_used(tree)
-    idle = [
-        each
-        for each in checks
-        if isinstance(each, syntax.Function | ast.ClassDef)
-        and each.name not in used
-        and not _is_test_case(each)  # the sandbox runs those
-    ]
-    calls = [call for each in idle for call in _calls_for(each, entry_point)]
-    if len(idle) == len(checks) and not calls:
-        raise TaskError(f"defines `{idle[0].name}` and never runs it")
+    # The sandbox runs a TestCase by itself.
+    definitions = [it for it in tree.body if isinstance(it, _Definition) and not _is_test_case(it)]
+    running = _reached([each for each in tree.body if each not in definitions], definitions)
+    idle = {each: _reached([each], definitions) for each in definitions if each not in running}
+    calls = []
+    for definition, reached in idle.items():
+        is_outermost = sum(definition in each for each in idle.values()) == 1
+        if is_outermost and not reached.isdisjoint(checks):
+            tries_it = any(entry_point in syntax.names_used(each) for each in reached)
+            calls += _calls_for(definition, entry_point, tries_it)
+    if not calls and running.isdisjoint(checks):
+        name = next(each.name for each in idle if each in checks)
+        raise TaskError(f"defines `{name}` and never runs it")
     return "\n".join([test, *calls])
 
 
-def _calls_for(definition: syntax.Function | ast.ClassDef, entry_point: str) -> list[str]:
+def _reached(statements: list[ast.stmt], definitions: list[_Definition]) -> set[ast.stmt]:
+    """The statements, and the definitions that they use, however indirectly."""
+    found = list(statements)
+    for statement in found:
+        used = syntax.names_used(statement)
+        found += [each for each in definitions if each.name in used and each not in found]
+    return set(found)
+
+
+def _calls_for(definition: _Definition, entry_point: str, tries_it: bool) -> list[str]:
     name = definition.name
     if name != "check" and not name.lower().startswith("test"):
         ready = isinstance(definition, syntax.Function) and _is_plain(definition, 0)
-        return [f"{name}()"] if ready and entry_point in syntax.names_used(definition) else []
+        return [f"{name}()"] if ready and tries_it else []
     if isinstance(definition, ast.ClassDef):
         methods = [each for each in definition.body if isinstance(each, syntax.Function)]
         if all(_is_plain(each, 1) and not each.name.startswith("setup") for each in methods):
@@ -59,6 +72,12 @@ def _is_plain(function: syntax.Function, arguments: int) -> bool:
 
 def _is_test_case(statement: ast.stmt) -> bool:
     return any("TestCase" in ast.unparse(base) for base in getattr(statement, "bases", ()))
+
+
+def _asserts_a_tuple(node: ast.AST) -> bool:
+    return (
+        isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple) and bool(node.test.elts)
+    )
 
 
 def _can_fail(node: ast.AST) -> bool:

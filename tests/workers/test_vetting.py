@@ -1,0 +1,60 @@
+"""A task's test must fail a wrong answer and pass a right one, however it is laid out."""
+
+import pytest
+
+from mulligan.sandbox import Sandbox, SandboxOptions
+from mulligan.workers.kinds.base import TaskError
+from mulligan.workers.kinds.code.task import read
+
+ANSWERS = {
+    "python": "def f(x): return N",
+    "javascript": 'import fs, { statSync as stat } from "fs";\nfunction f(x) { return N; }',
+    "rust": "const fn own() -> i32 { N }\nfn f(x: i32) -> i32 { own() }",
+}
+LAYOUTS = [
+    ("python", "def same(a, b): assert a == b\ndef check(candidate): same(candidate(1), 2)"),
+    ("python", "def test_a(): assert f(1) == 2\ndef main(): test_a()"),
+    ("python", "def test_a(n=1):\n assert f(n) == 2\n if n: test_a(0)\ndef g(): pass\ntest_a()"),
+    ("python", "assert f\ndef same(a): assert a == 2\ndef test_a(): same(f(1))"),
+    ("javascript", "function run() {\n  assert.equal(f(1), 2);\n}"),
+    ("javascript", "const same = (a) => assert.equal(a, 2);\nconst main = () => same(f(1));"),
+    ("javascript", "const testCases = [[1, 2]];\nassert.equal(f(1), 2);"),
+    ("javascript", "// check\nconst check = candidate => assert.equal(candidate(1), 2);"),
+    ("rust", "fn adds_one() { assert_eq!(f(1), two()); }"),
+]
+
+
+@pytest.fixture(scope="module")
+def sandbox():
+    with Sandbox(SandboxOptions(backend="bubblewrap", reuse=100)) as opened:
+        yield opened
+
+
+def task(language, test):
+    imports = "const fn two() -> i32 { 2 }" if language == "rust" else None
+    row = {"prompt": "Write f.", "entry_point": "f", "imports": imports}
+    return read(row | {"language": language, "tests": [test]})[0]
+
+
+@pytest.mark.parametrize(("language", "test"), LAYOUTS)
+def test_only_the_right_answer_passes(sandbox, language, test):
+    vetted = task(language, test)
+    answers = (ANSWERS[language].replace("N", each) for each in ("2", "99"))
+
+    reports = [sandbox.evaluate(vetted.job(each, vetted.tests, explain=True)) for each in answers]
+
+    assert [each.verdict for each in reports] == ["pass", "wrong"]
+
+
+@pytest.mark.parametrize(
+    ("language", "test", "cause"),
+    [
+        ("rust", "fn same(a: i32) {\n assert_eq!(a, 2);\n}\nf(1);", "defines `same` and never"),
+        ("rust", "fn one() { assert_eq!(f(1), 2); }\nfn main() {}", "never runs `one"),
+        ("rust", "// assert_eq!(f(1), 2);", "checks nothing"),
+        ("javascript", "const assert = require('assert');\nf(1);", "checks nothing"),
+    ],
+)
+def test_one_that_could_not_fail_is_refused(language, test, cause):
+    with pytest.raises(TaskError, match=cause):
+        task(language, test)
