@@ -13,7 +13,7 @@ from pathlib import Path
 
 from common import write_rows
 
-from mulligan.orchestrator.corpus import Corpus
+from mulligan.orchestrator.tasks.corpus import Corpus
 from mulligan.workers.search.index import Index
 
 rows = json.loads(Path(sys.argv[1]).read_text())

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 from common import MULLIGAN, call, write_rows
 
-from mulligan.orchestrator.embedded import PrivateRedis, find_redis
+from mulligan.orchestrator.services.embedded import PrivateRedis, find_redis
 from mulligan.workers.fleet.roster import Roster
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy
 
-from mulligan.orchestrator.embedded import PrivateRedis, find_redis
+from mulligan.orchestrator.services.embedded import PrivateRedis, find_redis
 from mulligan.workers.memory.learning import choose
 from mulligan.workers.memory.lesson import Lesson, Origin
 from mulligan.workers.memory.logs import log_of

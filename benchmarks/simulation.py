@@ -16,7 +16,7 @@ from statistics import fmean
 from typing import Any
 from unittest import mock
 
-from mulligan.orchestrator.stats import interval
+from mulligan.orchestrator.scores.stats import interval
 from mulligan.sandbox import Job, Report, Sandbox, SandboxOptions
 from mulligan.sandbox.types import Outcome, Verdict
 from mulligan.workers import doubt, kinds

@@ -8,12 +8,12 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from mulligan.orchestrator.api import Run, RunStoppedError, run, stream
     from mulligan.orchestrator.errors import InputError
-    from mulligan.orchestrator.results import Result
+    from mulligan.orchestrator.storage.results import Result
     from mulligan.workers.errors import RetryError
     from mulligan.workers.kinds.base import Kind, Task, TaskError
     from mulligan.workers.kinds.env.interface import Environment, Observation
     from mulligan.workers.loop import Memory
-    from mulligan.workers.records import Attempt, Evaluation, Grade
+    from mulligan.workers.records import Attempt, Evaluation, Grade, Record, Trial
     from mulligan.workers.tools import Tools
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "Kind",
     "Memory",
     "Observation",
+    "Record",
     "Result",
     "RetryError",
     "Run",
@@ -32,6 +33,7 @@ __all__ = [
     "Task",
     "TaskError",
     "Tools",
+    "Trial",
     "run",
     "stream",
 ]
@@ -40,12 +42,12 @@ __all__ = [
 _HOMES = {
     "orchestrator.api": ("Run", "RunStoppedError", "run", "stream"),
     "orchestrator.errors": ("InputError",),
-    "orchestrator.results": ("Result",),
+    "orchestrator.storage.results": ("Result",),
     "workers.errors": ("RetryError",),
     "workers.kinds.base": ("Kind", "Task", "TaskError"),
     "workers.kinds.env.interface": ("Environment", "Observation"),
     "workers.loop": ("Memory",),
-    "workers.records": ("Attempt", "Evaluation", "Grade"),
+    "workers.records": ("Attempt", "Evaluation", "Grade", "Record", "Trial"),
     "workers.tools": ("Tools",),
 }
 

@@ -17,15 +17,16 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
-from mulligan.orchestrator import folder as files
 from mulligan.orchestrator.errors import BAD_INPUT, InputError
 from mulligan.orchestrator.options import ALL, flag_of
-from mulligan.orchestrator.results import Result
-from mulligan.orchestrator.resume import FREE_TO_CHANGE
+from mulligan.orchestrator.running.resume import FREE_TO_CHANGE
+from mulligan.orchestrator.storage import folder as files
+from mulligan.orchestrator.storage.results import Result
 from mulligan.orchestrator.tasks import shapes
 from mulligan.orchestrator.terminal import inert
 
 Tasks = str | PathLike[str] | Iterable[Mapping[str, Any]]
+_NEED_NO_ID = ("GSM8K", "MultiPL-E")
 
 # The command stops when its stdin closes, and so when the caller dies.
 _COMMAND = """
@@ -159,18 +160,19 @@ class _Command:
 
 
 def _saved(tasks: Iterable[Mapping[str, Any]], folder: Path) -> Path:
-    """Tasks without an id are numbered from 0."""
+    """Tasks without an id are numbered as in a file: from 1, or for GSM8K from 0."""
     if hasattr(tasks, "to_dict") and hasattr(tasks, "iloc"):
         tasks = tasks.to_dict("records")
     with (path := folder / "tasks").open("w") as file:
-        for number, task in enumerate(tasks):
+        for number, task in enumerate(tasks, 1):
             if not isinstance(task, Mapping):
                 raise InputError(
                     f"task {number} is a {type(task).__name__}, and not a dict. "
                     'From a dataset with splits, pick one, such as dataset["test"].'
                 )
-            named = not task.keys().isdisjoint(shapes.IDS) or shapes.is_multipl_e(dict(task))
-            row = dict(task) if named else {"id": number, **task}
+            row = dict(task)
+            if task.keys().isdisjoint(shapes.IDS) and shapes.benchmark_of(row) not in _NEED_NO_ID:
+                row = {"id": number, **row}
             print(json.dumps(row, default=_plain), file=file)
     return path
 
@@ -180,6 +182,8 @@ def _plain(value: Any) -> Any:
 
 
 def _flag(name: str, value: Any) -> str:
+    if name == "dry_run":
+        raise InputError("only the command has a dry run: `mulligan run --dry-run`")
     if name not in {"config", *(option.name for option in ALL)}:
         raise InputError(f"there is no option `{name}`; `mulligan run --help` lists them")
     if isinstance(value, type):

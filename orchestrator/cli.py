@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
 import argparse
+import gc
 import io
 import os
 import pkgutil
@@ -11,7 +12,7 @@ from typing import NoReturn
 
 from mulligan.orchestrator import grammar, terminal
 from mulligan.orchestrator.errors import FAILED, Interrupted, UserError
-from mulligan.workers.quick_imports import import_without_rich
+from mulligan.workers.quick_start import start_quickly
 
 
 def main() -> NoReturn:
@@ -33,6 +34,7 @@ def main() -> NoReturn:
         log_format = getattr(arguments, "log_format", None) or os.environ.get("MULLIGAN_LOG_FORMAT")
         terminal.print_error(str(error), as_json=log_format == "json")
         code = error.exit_code if isinstance(error, UserError) else FAILED
+    gc.freeze()  # or Python would search every module for garbage as it exits
     sys.exit(code)
 
 
@@ -42,7 +44,7 @@ def _interrupt(number: int, _frame: FrameType | None) -> NoReturn:
 
 def _dispatch(arguments: argparse.Namespace) -> int:
     """Call the command's function with those arguments that it names."""
-    import_without_rich("structlog")
+    start_quickly("structlog")
     function = pkgutil.resolve_name(f"mulligan.orchestrator.commands.{arguments.command}")
     values = dict(vars(arguments))
     if "config" in values:

@@ -20,8 +20,8 @@ class _Command(NamedTuple):
 
 
 _ABLATING = (
-    "model server waits kind loop acting evaluators memory namespace retrieval pace limits "
-    "sandbox tasks logs"
+    "model other-models server waits kind loop acting judge guard-rails memory namespace "
+    "retrieval pace limits sandbox tasks logs"
 )
 _SOLVING = f"strategy {_ABLATING} cap"
 # fmt: off
@@ -30,7 +30,7 @@ _COMMANDS = [
              "solve a task set; the same command again resumes it",
              "task_file config dry_run", f"folder fleet {_SOLVING}"),
     _Command("check:check", "TASKS", "say what a task file holds; calls no model",
-             "task_file config json references", "kind evaluators sandbox tasks"),
+             "task_file config json references", "kind judge sandbox tasks"),
     _Command("show:show", "DIR ID", "show one task's trials", "folder id prompts"),
     _Command("report:report", "DIR", "write DIR/report.html and DIR/results.csv", "folder"),
     _Command("compare:compare", "DIR_A [DIR_B]",
@@ -113,7 +113,7 @@ def _add_commands(parent: argparse.ArgumentParser, table: list[_Command]) -> Any
             spelling, details = _ARGUMENTS[taken]
             command.add_argument(spelling, **details)
         for title in each.groups.split():
-            group = command.add_argument_group(title)
+            group = command.add_argument_group(title.replace("-", " "))
             for it in options.GROUPS[title]:
                 group.add_argument(it.flag, action=it.action, metavar=it.metavar, help=it.help)
     return commands
@@ -139,7 +139,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "second": ("second", {"metavar": "DIR_B", "type": Path, "nargs": "?", "help": "another run"}),
     "arms": (
         "--arms",
-        {"metavar": "A,B", "help": "of single, retry, last-attempt, reflexion (default) and paper"},
+        {"metavar": "A,B", "help": "default: single,retry,last-attempt,reflexion; also paper"},
     ),
     "html": ("--html", {"metavar": "FILE", "type": Path, "help": "also write it as a page"}),
     "dry_run": ("--dry-run", _switch("show the first prompt and what it may cost; call nothing")),

@@ -27,13 +27,15 @@ def flag_of(name: str) -> str:
 
 MODEL = [
     Option("model", "MODEL", "any litellm model name; serves each stage that has none of its own"),
-    Option("reflector_model", "MODEL", "the model that reflects"),
-    Option("tests_model", "MODEL", "the model that writes tests"),
-    Option("temperature", "T", "sampling temperature (default: the provider's)"),
+    Option("temperature", "T", "sampling temperature (default: the provider's; ablate: 0.2)"),
     Option("top_p", "P", "nucleus sampling (default: the provider's)"),
     Option("max_tokens", "N", "the longest reply (default: the provider's)"),
     Option("seed", "N", "each call gets a seed of its own, derived from this one"),
     Option("extra_body", "JSON", "more fields for each request"),
+]
+OTHER_MODELS = [
+    Option("reflector_model", "MODEL", "the model that reflects"),
+    Option("tests_model", "MODEL", "the model that writes tests"),
 ]
 SERVER = [
     Option("api_base", "URL", "an OpenAI-compatible server, such as http://localhost:8000/v1"),
@@ -79,10 +81,12 @@ RETRIEVAL = [
     Option("min_likeness", "X", "from 0 to 1 (default: 0.3 by words, 0.45 by embeddings)"),
 ]
 CAP = [Option("max_lessons", "N", "the namespace's cap from now on (at first: 100,000)")]
-EVALUATORS = [
-    Option("judge_model", "MODEL", "have this model judge each attempt that passes otherwise"),
+JUDGE = [
+    Option("judge_model", "MODEL", "judges each attempt that passes the other checks"),
     Option("rubric", "TEXT", "what the judge looks for, or a file that says so"),
     Option("steer", "WHAT", "for qa: gold (default), or judge, so that gold only grades"),
+]
+GUARD_RAILS = [
     Option("max_words", "N", "fail a trial whose answer is longer"),
     Option("answer_pattern", "REGEX", "fail a trial whose answer has no match"),
 ]
@@ -103,7 +107,11 @@ SELECTION = [
     Option("shuffle", "SEED", "shuffle the tasks, before --limit"),
     Option("shard", "I/N", "every Nth task, beginning with the Ith; I counts from 0"),
 ]
-PACE = [Option("concurrency", "N", "episodes in flight (default: 16, or a fleet's slots)")]
+PACE = [
+    Option(
+        "concurrency", "N", "episodes in flight (default: 16; grade: 8 a core; or a fleet's slots)"
+    )
+]
 LIMITS = [
     Option("max_cost", "USD", "stop at this cost; `none` lifts a stored limit"),
     Option("max_tokens_total", "N", "stop at this many tokens"),
@@ -132,6 +140,7 @@ GROUPS = {
     "folder": FOLDER,
     "fleet": FLEET,
     "model": MODEL,
+    "other-models": OTHER_MODELS,
     "server": SERVER,
     "waits": WAITS,
     "kind": KIND,
@@ -142,7 +151,8 @@ GROUPS = {
     "retrieval": RETRIEVAL,
     "cap": CAP,
     "acting": ACTING,
-    "evaluators": EVALUATORS,
+    "judge": JUDGE,
+    "guard-rails": GUARD_RAILS,
     "pace": PACE,
     "limits": LIMITS,
     "worker": WORKER,

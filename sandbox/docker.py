@@ -213,6 +213,8 @@ def _connect() -> docker.APIClient:
             problem = _cause(error)
         else:
             client.api.timeout = _CALL_SECONDS
+            # A socket needs no proxy, and looking for one races with changes to os.environ.
+            client.api.trust_env = not client.api.base_url.startswith("http+docker:")
             return client.api
     where = os.environ.get("DOCKER_HOST", "the usual socket")
     raise SandboxError(f"no engine answers at {where} ({problem})")

@@ -1,7 +1,7 @@
 """What goes into an evaluation and what comes out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from typing import Literal
 
@@ -28,7 +28,7 @@ class Verdict(StrEnum):
     """The job's checker is broken, which says nothing of the answer."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Limits:
     """What one test may use. Sizes are in bytes."""
 
@@ -52,6 +52,7 @@ class Limits:
 class SandboxOptions:
     backend: Literal["auto", "docker", "bubblewrap"] = "auto"
     limits: Limits = field(default_factory=Limits)
+    _: KW_ONLY
     image: str | None = None
     python: str | None = None
     runtime: str | None = None
@@ -81,6 +82,7 @@ class Job:
     """All source code, or all IOTests."""
     entry_point: str | None = None
     language: str = "python"
+    _: KW_ONLY
     prelude: str = ""
     """Trusted imports and helpers, run before the answer. The tests get a copy of their own."""
     explain: bool = True

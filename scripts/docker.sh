@@ -60,7 +60,8 @@ build_root_archive() {
     {
         as_root debootstrap --variant=minbase "$1" "$root/fs" &&
             as_root chroot "$root/fs" env DEBIAN_FRONTEND=noninteractive \
-                apt-get install -y --no-install-recommends $IMAGE_PACKAGES
+                apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
+                $IMAGE_PACKAGES
     } >"$root/log" 2>&1 || { tail "$root/log" >&2; die "the image could not be built"; }
     mkdir -p "$CACHE"
     as_root tar -C "$root/fs" --exclude='./var/cache/apt/*' -c . >"$2.part"

@@ -4,7 +4,7 @@ import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from mulligan.orchestrator.embedded import PrivateRedis, find_redis
+from mulligan.orchestrator.services.embedded import PrivateRedis, find_redis
 from support.fleet import Fleet
 from support.model_server import ModelServer
 from support.project import Project

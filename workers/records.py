@@ -13,7 +13,14 @@ NOTHING = "nothing"  # what steers or grades an episode that has no such signal
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    """A value that does not change, and is stored as JSON."""
+
+    # Built on first use, since most processes need few of them.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class _MadeByKinds(Record):
+    model_config = ConfigDict(extra="forbid")  # or a misspelt `feedback` would be lost unnoticed
 
 
 class Move(Record):
@@ -24,7 +31,7 @@ class Move(Record):
     observation: str = ""
 
 
-class Attempt(Record):
+class Attempt(_MadeByKinds):
     answer: str
     defect: str | None = None
     """Set if the reply cannot count as an answer, whatever it holds."""
@@ -44,7 +51,7 @@ class Check(Record):
     flaky: bool = False
 
 
-class Evaluation(Record):
+class Evaluation(_MadeByKinds):
     """The verdict that steers the loop."""
 
     passed: bool
@@ -56,7 +63,7 @@ class Evaluation(Record):
     checks: tuple[Check, ...] = ()
 
 
-class Grade(Record):
+class Grade(_MadeByKinds):
     """The final verdict on one attempt. It says no more, so that hidden tests stay hidden."""
 
     correct: bool

@@ -99,7 +99,11 @@ PAPERS_LOOP = {"strategy": "reflexion", "tests": "generated", "window": 1}
 
 class Strict(BaseModel):
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
     )
 
 
@@ -189,12 +193,6 @@ class Settings(ModelSettings):
             if str(values.get(name, value)) != str(value):
                 raise ValueError(f"--loop paper means --{name} {value}, and not {values[name]}")
         return values | PAPERS_LOOP
-
-    @model_validator(mode="after")
-    def _has_a_temperature_to_raise(self) -> Self:
-        if self.temperature_step and self.model_for("actor").temperature is None:
-            raise ValueError("--temperature-step needs a --temperature to start from")
-        return self
 
     @model_validator(mode="after")
     def _sandbox_flags_agree(self) -> Self:

@@ -16,7 +16,7 @@ _NOT_GRADED: Any = {"reflection": True, "fresh": True, "evaluation": {"feedback"
 
 
 def write_tests(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
-    examples = kind.examples(task) if episode.loop == "doubting" else ()
+    examples = kind.tests_in_prompt(task) if episode.loop == "doubting" else ()
     return episode.model_copy(update={"examples": examples, "tests": kind.write_tests(task, tools)})
 
 

@@ -33,6 +33,8 @@ class Services(Protocol):
 
 
 class Tools:
+    """Public are `ask`, `prompt`, `remember`, `run`, `key` and `library`."""
+
     def __init__(
         self, services: Services, settings: Settings, episode: Episode, may_see_key: bool
     ) -> None:
@@ -48,9 +50,11 @@ class Tools:
         return self._services.journal.new_calls
 
     def ask(
-        self, role: Role, messages: list[Message], functions: Sequence[dict[str, Any]] = ()
+        self, role: Role, messages: str | list[Message], functions: Sequence[dict[str, Any]] = ()
     ) -> Reply:
         """Call a model, or replay the reply that this stage has already paid for."""
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
         return self._services.journal.ask(role, list(messages), functions)
 
     def remember(self, tool: str, question: str, produce: Callable[[], str]) -> str:

@@ -1,20 +1,23 @@
 """`mulligan ablate`: several strategies on one task set, from the same first attempts."""
 
 import difflib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mulligan.orchestrator import ablation, budget
-from mulligan.orchestrator import folder as files
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import FAILED, OK, InputError
-from mulligan.orchestrator.execute import execute
-from mulligan.orchestrator.folder import RunFolder
-from mulligan.orchestrator.preflight import check_models, get_ready_to_solve, rehearse
 from mulligan.orchestrator.report.tables import describe_ablation
-from mulligan.orchestrator.resume import setting_differences
-from mulligan.orchestrator.salvage import salvage_all
+from mulligan.orchestrator.running import budget
+from mulligan.orchestrator.running.arm import ArmPlan
+from mulligan.orchestrator.running.execute import execute
+from mulligan.orchestrator.running.preflight import check_models, get_ready_to_solve, rehearse
+from mulligan.orchestrator.running.resume import setting_differences
+from mulligan.orchestrator.running.salvage import salvage_all
+from mulligan.orchestrator.scores import ablation
+from mulligan.orchestrator.storage import folder as files
+from mulligan.orchestrator.storage.folder import RunFolder
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.workers.settings import ROLES, Settings
 
@@ -26,6 +29,7 @@ def ablate(path: Path, config: Config, named: str | None, dry_run: bool) -> int:
     arms = _arms(named)
     if config.settings.memory == "shared":
         raise InputError("one arm would teach the next: use --memory frozen, or none")
+    config = replace(config, settings=_with_our_temperatures(config.settings))
     if dry_run:
         return rehearse(path, config, *(_settings_of(arm, config.settings) for arm in arms))
     out = config.output.folder
@@ -33,7 +37,7 @@ def ablate(path: Path, config: Config, named: str | None, dry_run: bool) -> int:
         check_models(config.settings)
         stored = ablation.stored_limits(out)
         common = config.settings.filled_in(stored.model_fields_set, stored)
-        plans = {arm: ablation.ArmPlan(tasks, _settings_of(arm, common)) for arm in arms}
+        plans = {arm: ArmPlan(tasks, _settings_of(arm, common)) for arm in arms}
         get_ready_to_solve(list(plans.values()), config, console)
         _check_other_arms(out, common.model_copy(update={"kind": tasks.kind_name}), tasks)
         ablation.store_limits(out, common)
@@ -65,13 +69,18 @@ def _arms(named: str | None) -> list[str]:
     return [arm for arm in ablation.ARMS if arm in wanted]
 
 
+def _with_our_temperatures(settings: Settings) -> Settings:
+    ours = {}
+    if settings.model_for("actor").temperature is None:
+        ours["temperature"] = _FIRST_TEMPERATURE
+    if "temperature_step" not in settings.model_fields_set:
+        ours["temperature_step"] = _RETRYS_STEP
+    return settings.model_copy(update=ours)
+
+
 def _settings_of(arm: str, common: Settings) -> Settings:
-    own = ablation.ARMS[arm] | {"temperature_step": 0.0}
-    if arm == "retry":
-        own["temperature_step"] = common.temperature_step or _RETRYS_STEP
-    if common.model_for("actor").temperature is None:
-        own["temperature"] = _FIRST_TEMPERATURE
-    return common.model_copy(update=own)
+    step = common.temperature_step if arm == "retry" else 0.0
+    return common.model_copy(update=ablation.ARMS[arm] | {"temperature_step": step})
 
 
 def _check_other_arms(out: Path, common: Settings, tasks: TaskSet) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.errors import FAILED, OK, InputError
-from mulligan.orchestrator.references import Findings, try_references
-from mulligan.orchestrator.sandboxes import open_sandbox
+from mulligan.orchestrator.services.sandboxes import open_sandbox
+from mulligan.orchestrator.tasks.references import Findings, try_references
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.orchestrator.terminal import count, inert, say, some_of
 
@@ -37,6 +37,7 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
                 findings = try_references(list(tasks.chosen()), sandbox)
     if as_json:
         facts = {
+            "format": 1,
             "tasks": len(ids),
             "kind": tasks.kind_name,
             "ids": ids,

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from mulligan.orchestrator import ablation, comparison
-from mulligan.orchestrator.comparison import Side
 from mulligan.orchestrator.errors import OK
 from mulligan.orchestrator.report import views
 from mulligan.orchestrator.report.tables import describe_ablation, describe_pair
+from mulligan.orchestrator.scores import ablation, comparison
+from mulligan.orchestrator.scores.comparison import Side
 from mulligan.orchestrator.terminal import inert, say
 
 

@@ -2,8 +2,8 @@
 
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.errors import OK, InputError
-from mulligan.orchestrator.feeder import open_ledger
-from mulligan.orchestrator.fleets import Fleet
+from mulligan.orchestrator.running.feeder import open_ledger
+from mulligan.orchestrator.services.fleets import Fleet
 from mulligan.orchestrator.terminal import count
 from mulligan.workers.fleet.entries import Stop
 from mulligan.workers.records import Usage

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from mulligan import __version__
 from mulligan.orchestrator.config import Config
-from mulligan.orchestrator.embedded import PrivateRedis, find_redis
 from mulligan.orchestrator.errors import BAD_INPUT, OK, InputError
+from mulligan.orchestrator.services.embedded import PrivateRedis, find_redis
 from mulligan.orchestrator.terminal import inert
 from mulligan.sandbox import Job, Sandbox, SandboxError, SandboxOptions
 from mulligan.sandbox.backend import HOW_TO_GET_ONE

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mulligan.orchestrator.episodes import Episodes, first_prompt
 from mulligan.orchestrator.errors import OK
-from mulligan.orchestrator.plan import Size
-from mulligan.orchestrator.results import NOT_AN_ANSWER, TrialResult
+from mulligan.orchestrator.storage.episodes import Episodes, first_prompt
+from mulligan.orchestrator.storage.results import NOT_AN_ANSWER, TrialResult
+from mulligan.orchestrator.storage.size import Size
 from mulligan.orchestrator.terminal import count, say
 from mulligan.workers import trajectory
 from mulligan.workers.prompts import fenced

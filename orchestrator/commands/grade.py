@@ -1,15 +1,15 @@
 """`mulligan grade`: ready-made answers enter the loop at its last stage."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.execute import execute
-from mulligan.orchestrator.plan import Plan, Size
-from mulligan.orchestrator.tasks.samples import NO_ANSWER, read_samples
+from mulligan.orchestrator.running.execute import execute
+from mulligan.orchestrator.running.plan import Plan
+from mulligan.orchestrator.storage.size import Size
+from mulligan.orchestrator.tasks.samples import NO_ANSWER, digest_of, read_samples
 from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
 from mulligan.sandbox.cores import usable_cores
 from mulligan.workers.kinds.base import Signals
@@ -36,14 +36,18 @@ class GradingPlan(Plan):
         # A task with no answer fails as many samples as the others have, so it weighs no less.
         most = max(map(len, self._answers.values()))
         self.size = Size(len(counts), most, {each: n for each, n in counts.items() if 0 < n < most})
-        self.digests = {each: _digest(repr(own)) for each, own in self._answers.items()}
-        self.origin = {"file": samples.name, "digest": _digest(repr(sorted(self.digests.items())))}
+        self.digests = {
+            task: digest_of(*(each.digest for each in own)) for task, own in self._answers.items()
+        }
+        self.origin = {"file": samples.name, "digest": digest_of(self.digests)}
 
     def signals(self, entry: Entry) -> Signals:
         return replace(super().signals(entry), steered_by=NOTHING)
 
     def episode(self, entry: Entry, sample: int) -> Episode:
-        attempt = self._answers[entry.id][sample] if entry.id in self._answers else NO_ANSWER
+        attempt = (
+            self._answers[entry.id][sample].attempt if entry.id in self._answers else NO_ANSWER
+        )
         trial = Trial(attempt=attempt, evaluation=_UNCHECKED)
         return super().episode(entry, sample).with_trials(trial)
 
@@ -55,7 +59,3 @@ def grade(tasks_path: Path, samples: Path, config: Config) -> int:
     settings = config.settings.model_copy(update=fixed)
     with Console(config.output) as console, TaskSet(tasks_path, settings) as tasks:
         return execute(GradingPlan(tasks, samples, settings), config.output, console)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

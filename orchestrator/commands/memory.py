@@ -11,9 +11,9 @@ from typing import Any
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import OK, InputError
-from mulligan.orchestrator.fleets import Fleet
 from mulligan.orchestrator.memory import access, compaction, exports
 from mulligan.orchestrator.memory.calls import ask, embed_the_rest
+from mulligan.orchestrator.services.fleets import Fleet
 from mulligan.orchestrator.terminal import count, dollars, inert, say, some_of
 from mulligan.workers.memory.by_words import terms_of
 from mulligan.workers.memory.learning import as_messages, least_likeness

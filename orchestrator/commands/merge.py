@@ -6,17 +6,17 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from mulligan.orchestrator import folder as files
-from mulligan.orchestrator.collector import Collector
-from mulligan.orchestrator.conclude import conclude
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.folder import Digests, LockedFolder, RunFolder
-from mulligan.orchestrator.plan import Size
-from mulligan.orchestrator.record import new_id
-from mulligan.orchestrator.resume import setting_differences
-from mulligan.orchestrator.salvage import salvage_all
+from mulligan.orchestrator.running.collector import Collector
+from mulligan.orchestrator.running.conclude import conclude
+from mulligan.orchestrator.running.record import new_id
+from mulligan.orchestrator.running.resume import setting_differences
+from mulligan.orchestrator.running.salvage import salvage_all
+from mulligan.orchestrator.storage import folder as files
+from mulligan.orchestrator.storage.folder import Digests, LockedFolder, RunFolder
+from mulligan.orchestrator.storage.size import Size
 from mulligan.orchestrator.terminal import some_of
 from mulligan.sandbox import likeness
 from mulligan.workers.settings import LIMITS, Settings
@@ -116,6 +116,9 @@ def _joined(records: list[Facts]) -> Facts:
             "size": asdict(Size(sum(each.tasks for each in sizes), sizes[0].samples, exceptions)),
             "unanswered": None if first["unanswered"] is None else unanswered,
             "reported_models": models,
+            "kind_versions": sorted(
+                {version for each in records for version in each["kind_versions"]}
+            ),
             "estimated_tokens": any(each["estimated_tokens"] for each in records),
             "sandbox": sandboxes[0] if sandboxes else None,
             "other_sandboxes": sandboxes[1:],

@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from mulligan.orchestrator import ablation
-from mulligan.orchestrator.episodes import Episodes
 from mulligan.orchestrator.errors import OK
 from mulligan.orchestrator.report import spreadsheet, views
+from mulligan.orchestrator.scores import ablation
+from mulligan.orchestrator.storage.episodes import Episodes
+from mulligan.orchestrator.storage.folder import ABLATION
 from mulligan.orchestrator.terminal import inert
 
 
 def report(path: Path) -> int:
     page, sheet = path / "report.html", path / "results.csv"
-    if (path / ablation.RECORD).exists():
+    if (path / ABLATION).exists():
         arms = ablation.sides(path)
         views.write_comparison(page, arms, ablation.figures(path, arms))
         print(inert(str(page)))

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
-from mulligan.orchestrator.execute import execute
-from mulligan.orchestrator.plan import Plan
-from mulligan.orchestrator.preflight import check_models, get_ready_to_solve, rehearse
+from mulligan.orchestrator.running.execute import execute
+from mulligan.orchestrator.running.plan import Plan
+from mulligan.orchestrator.running.preflight import check_models, get_ready_to_solve, rehearse
 from mulligan.orchestrator.tasks.taskset import TaskSet
 
 

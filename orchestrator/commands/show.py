@@ -6,8 +6,8 @@ from pathlib import Path
 from textwrap import indent
 
 from mulligan.orchestrator.errors import OK, InputError
-from mulligan.orchestrator.folder import RunFolder
-from mulligan.orchestrator.results import Result
+from mulligan.orchestrator.storage.folder import RunFolder
+from mulligan.orchestrator.storage.results import Result
 from mulligan.orchestrator.terminal import count, dollars, inert, some_of
 from mulligan.workers import trajectory
 from mulligan.workers.records import Call

@@ -6,8 +6,8 @@ from typing import Any
 
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.errors import OK
-from mulligan.orchestrator.fleets import Fleet
-from mulligan.orchestrator.gaps import NO_WORKER, gaps
+from mulligan.orchestrator.services.fleets import Fleet
+from mulligan.orchestrator.services.gaps import NO_WORKER, gaps
 from mulligan.orchestrator.terminal import count, dollars, inert
 from mulligan.workers.fleet.entries import Status
 from mulligan.workers.fleet.ledger import Ledger
@@ -30,10 +30,10 @@ def status(run: str | None, config: Config, as_json: bool) -> int:
     workers = _workers(processes)
     if as_json and run:
         problems += runs[0]["problems"]
-        print(json.dumps(runs[0] | {"workers": workers, "problems": problems}))
+        print(json.dumps({"format": 1, **runs[0], "workers": workers, "problems": problems}))
     elif as_json:
         problems += [] if workers else [NO_WORKER]
-        print(json.dumps({"runs": runs, "workers": workers, "problems": problems}))
+        print(json.dumps({"format": 1, "runs": runs, "workers": workers, "problems": problems}))
     else:
         lines = [line for each in runs for line in _describe_run(each)] or ["No runs."]
         lines += [*_describe_workers(workers), *(f"Warning: {each}" for each in problems)]
@@ -48,14 +48,14 @@ def _run(ledger: Ledger, processes: list[Process], is_open: bool) -> Facts:
     if now.stop:
         state = "cancelled" if now.stop.why == "cancelled" else "stopped"
     state = state if now.pending else "finished"
-    problems = []
+    stop, problems = now.stop if now.pending else None, []
     if state == "running":
         problems = [*gaps(ledger.run, list(queues), processes), *_hindrances(now)]
     return {
         "run": ledger.run,
         "state": state,
-        "stopped": vars(now.stop) if now.stop and now.pending else None,
-        "tasks": record["tasks"]["file"],
+        "stopped": stop and {"why": stop.why, "cause": stop.cause},
+        "task_file": record["tasks"]["file"],
         "model": settings.get("model"),
         "complete": not now.pending,
         "total": now.total,
@@ -96,7 +96,7 @@ def _workers(processes: list[Process]) -> list[Facts]:
 
 def _describe_run(run: Facts) -> Iterator[str]:
     why = f": {run['stopped']['cause']}" if run["state"] == "stopped" else ""
-    what = ", ".join(filter(None, [run["tasks"], run["model"]]))
+    what = ", ".join(filter(None, [run["task_file"], run["model"]]))
     yield f"Run {run['run']} ({what}): {run['state']}{why}"
     outcomes = ", ".join(f"{run[each]:,} {each}" for each in ("solved", "failed", "error"))
     done = f"{run['total'] - run['pending']:,} of {run['total']:,} done"

@@ -6,17 +6,17 @@ from pathlib import Path
 import redis
 import structlog
 
-from mulligan.orchestrator import budget
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import OK, InputError
-from mulligan.orchestrator.feeder import Feeder, open_ledger
-from mulligan.orchestrator.fleets import Fleet
-from mulligan.orchestrator.gaps import NO_WORKER
 from mulligan.orchestrator.memory import access
-from mulligan.orchestrator.plan import Plan
-from mulligan.orchestrator.preflight import check_models, get_ready_to_solve, rehearse
-from mulligan.orchestrator.record import record_of
+from mulligan.orchestrator.running import budget
+from mulligan.orchestrator.running.feeder import Feeder, open_ledger
+from mulligan.orchestrator.running.plan import Plan
+from mulligan.orchestrator.running.preflight import check_models, get_ready_to_solve, rehearse
+from mulligan.orchestrator.running.record import record_of
+from mulligan.orchestrator.services.fleets import Fleet
+from mulligan.orchestrator.services.gaps import NO_WORKER
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.orchestrator.terminal import count
 from mulligan.workers.fleet.connection import is_crowded

@@ -4,17 +4,17 @@ from typing import Any
 
 import structlog
 
-from mulligan.orchestrator import folder as files
-from mulligan.orchestrator.collector import Collector
-from mulligan.orchestrator.conclude import conclude
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
-from mulligan.orchestrator.drive import Driver
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.fleets import Fleet
-from mulligan.orchestrator.folder import LockedFolder
 from mulligan.orchestrator.memory import exports
-from mulligan.orchestrator.record import new_id
+from mulligan.orchestrator.running.collector import Collector
+from mulligan.orchestrator.running.conclude import conclude
+from mulligan.orchestrator.running.drive import Driver
+from mulligan.orchestrator.running.record import new_id
+from mulligan.orchestrator.services.fleets import Fleet
+from mulligan.orchestrator.storage import folder as files
+from mulligan.orchestrator.storage.folder import LockedFolder
 from mulligan.workers.fleet.ledger import Ledger
 from mulligan.workers.memory.namespace import Namespace
 from mulligan.workers.settings import Settings

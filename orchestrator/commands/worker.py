@@ -7,10 +7,10 @@ import structlog
 
 from mulligan.orchestrator.config import Config, WorkerOptions
 from mulligan.orchestrator.console import Console
-from mulligan.orchestrator.crew import Crew, divide_slots
 from mulligan.orchestrator.errors import OK, InputError
-from mulligan.orchestrator.fleets import Fleet
-from mulligan.orchestrator.sandboxes import open_sandbox
+from mulligan.orchestrator.services.crew import Crew, divide_slots
+from mulligan.orchestrator.services.fleets import Fleet
+from mulligan.orchestrator.services.sandboxes import open_sandbox
 from mulligan.orchestrator.signals import noting_signals
 from mulligan.workers.fleet.policy import Policy
 from mulligan.workers.records import Pool
@@ -30,7 +30,7 @@ def worker(config: Config) -> int:
             log.warning(risk)
         sandbox = _try_sandbox(own, options, console) if "sandbox" in pools else ""
         if options.metrics:
-            from mulligan.orchestrator.metrics import Metrics
+            from mulligan.orchestrator.services.metrics import Metrics
 
             console.listeners.append(Metrics(fleet, *options.metrics).observe)
         idle: set[str] = set()

@@ -8,11 +8,11 @@ from pathlib import Path
 import redis
 import structlog
 
-from mulligan.orchestrator import folder as files
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.folder import RunFolder
 from mulligan.orchestrator.memory import exports
 from mulligan.orchestrator.memory.calls import embed_the_rest
+from mulligan.orchestrator.storage import folder as files
+from mulligan.orchestrator.storage.folder import RunFolder
 from mulligan.workers.memory.logs import Log, Place, log_of
 from mulligan.workers.memory.namespace import DamagedMemoryError, Namespace
 from mulligan.workers.memory.shelf import Capped, Shelf

@@ -3,8 +3,8 @@
 import difflib
 from typing import Any
 
-from mulligan.orchestrator.episodes import first_prompt
-from mulligan.orchestrator.results import Result, TrialResult
+from mulligan.orchestrator.storage.episodes import first_prompt
+from mulligan.orchestrator.storage.results import Result, TrialResult
 from mulligan.workers.records import Call
 
 _MOST_LINES_COMPARED = 2000

@@ -15,7 +15,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from mulligan import __version__
-from mulligan.orchestrator import comparison, terminal
+from mulligan.orchestrator import terminal
+from mulligan.orchestrator.scores import comparison
 from mulligan.workers.batches import batched
 
 _HERE = Path(__file__).parent

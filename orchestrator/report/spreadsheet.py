@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from mulligan.orchestrator.results import Result
+from mulligan.orchestrator.storage.results import Result
 from mulligan.orchestrator.terminal import inert
 
 _LONGEST_CELL = 32_000  # Excel breaks the row after a longer one

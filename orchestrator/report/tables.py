@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mulligan.orchestrator import comparison
+from mulligan.orchestrator.scores import comparison
 from mulligan.orchestrator.terminal import count, dollars, some_of, table
 
 Figures = dict[str, Any]
@@ -42,7 +42,7 @@ def _runs(runs: list[Figures], figures: Figures) -> list[str]:
         rows.append(
             [
                 each["name"],
-                f"{each['solved']:.1%}",
+                f"{each['solved_share']:.1%}",
                 "{:.1%} to {:.1%}".format(*each["interval"]),
                 f"{each['first_try']:.1%}",
                 f"{each['tokens']:,}",

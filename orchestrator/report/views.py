@@ -5,15 +5,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from mulligan.orchestrator import folder as files
-from mulligan.orchestrator.comparison import Side
-from mulligan.orchestrator.episodes import Episodes
-from mulligan.orchestrator.plan import Size
 from mulligan.orchestrator.report import details, page
 from mulligan.orchestrator.report.page import Line
-from mulligan.orchestrator.results import Result
-from mulligan.orchestrator.summary import summarise
-from mulligan.orchestrator.tally import Tally
+from mulligan.orchestrator.scores.comparison import Side
+from mulligan.orchestrator.scores.summary import summarise
+from mulligan.orchestrator.scores.tally import Tally
+from mulligan.orchestrator.storage import folder as files
+from mulligan.orchestrator.storage.episodes import Episodes
+from mulligan.orchestrator.storage.results import Result
+from mulligan.orchestrator.storage.size import Size
 
 
 def write_run(path: Path, episodes: Episodes) -> None:

@@ -22,9 +22,8 @@ def mapping_flag(field: str, column: str) -> str:
 class Columns:
     def __init__(self, kinds: Iterable[Kind], mapped: Mapping[str, str]) -> None:
         kinds = list(kinds)
-        self._known = known = {*shapes.OTHER_FIELDS, *shapes.BODIES}.union(
-            *(it.fields for it in kinds)
-        )
+        used = (name for each in kinds for name in each.used_fields)
+        self._known = known = {*shapes.OTHER_FIELDS, *shapes.BODIES, *used}
         self._is_ours = all(type(each).__module__.startswith("mulligan.") for each in kinds)
         if self._is_ours and (field := min(mapped.keys() - known, default=None)):
             hint = f"; did you mean {close}?" if (close := closest(field, known)) else ""
@@ -59,7 +58,7 @@ class Columns:
             return
         self._layouts.add(layout)
         unused = [each for each in layout if each not in self._known]
-        for field in sorted(kind.fields.difference(layout)):
+        for field in sorted(set(kind.used_fields).difference(layout)):
             if not field.startswith("_") and (column := closest(field, unused)):
                 unused.remove(column)
                 hint = f"did you mean `{field}`? {mapping_flag(field, column)} would use it."

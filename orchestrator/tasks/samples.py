@@ -1,15 +1,17 @@
 """Ready-made answers, from a samples file or a run folder."""
 
+import hashlib
+import json
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.folder import RunFolder
 from mulligan.orchestrator.formats.files import read_file
 from mulligan.orchestrator.formats.names import Names
 from mulligan.orchestrator.formats.rows import Row
-from mulligan.orchestrator.results import NOT_AN_ANSWER
+from mulligan.orchestrator.storage.folder import RunFolder
+from mulligan.orchestrator.storage.results import NOT_AN_ANSWER
 from mulligan.orchestrator.tasks.shapes import take_id
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.workers.kinds.base import TaskError
@@ -22,7 +24,13 @@ _IDS = ("task_id", "id", "name")
 _FORMS = {"solution": extract.solved, "completion": extract.completed, "reply": extract.answer}
 
 
-def read_samples(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
+class Sample(NamedTuple):
+    attempt: Attempt
+    digest: str
+    """Of the answer as it was written, and not of what we make of it."""
+
+
+def read_samples(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
     """Each task's samples, in order. Raises InputError."""
     answers = _from_run(path, tasks) if path.is_dir() else _from_file(path, tasks)
     if not answers:
@@ -30,8 +38,12 @@ def read_samples(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
     return answers
 
 
-def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
-    answers: dict[str, list[Attempt]] = {}
+def digest_of(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
+    answers: dict[str, list[Sample]] = {}
 
     @cache
     def task_of(task_id: str) -> Any:
@@ -46,31 +58,32 @@ def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
             raise TaskError("it needs a `completion`, a `solution` or a `reply`")
         if row.in_table and form == "completion":
             raise TaskError("a table's cells lose their indentation: give completions as JSONL")
-        code = row.fields[form]
+        code = written = row.fields[form]
         if not isinstance(code, str):
             raise TaskError(f"`{form}` must be text, not {type(code).__name__}")
         if code.strip():
             code = _FORMS[form](code, task_of(task_id))
         attempt = Attempt(answer=code, defect=None if code.strip() else "no_code")
-        answers.setdefault(task_id, []).append(attempt)
+        answers.setdefault(task_id, []).append(Sample(attempt, digest_of(form, written)))
 
     read_file(path, Names(_FORMS, _IDS), take)
     return answers
 
 
-def _from_run(path: Path, tasks: TaskSet) -> dict[str, list[Attempt]]:
+def _from_run(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
     """An episode that has not ended, or ended in error, counts as a sample with no answer."""
     folder = RunFolder(path)
     samples = (folder.run_record() or {}).get("settings", {}).get("samples", 1)
-    answers: dict[str, list[Attempt]] = {}
+    answers: dict[str, list[Sample]] = {}
     for result in folder.results():
         if result.id not in tasks:
             raise InputError(f"{path}: {_unknown(result.id, tasks)}")
         own = answers.setdefault(result.id, [])
-        own += [NO_ANSWER] * (max(samples, result.sample + 1) - len(own))
+        own += [Sample(NO_ANSWER, "")] * (max(samples, result.sample + 1) - len(own))
         if result.answer is not None:
             defect = result.reason if result.reason in NOT_AN_ANSWER else None
-            own[result.sample] = Attempt(answer=result.answer, defect=defect)
+            attempt = Attempt(answer=result.answer, defect=defect)
+            own[result.sample] = Sample(attempt, digest_of(defect, result.answer))
     return answers
 
 

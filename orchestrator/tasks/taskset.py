@@ -13,7 +13,7 @@ from typing import Any, Self
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.formats.files import name_of, read_file
 from mulligan.orchestrator.formats.rows import Row
-from mulligan.orchestrator.scratch import scratch_database
+from mulligan.orchestrator.storage.scratch import scratch_database
 from mulligan.orchestrator.tasks import shapes
 from mulligan.orchestrator.tasks.columns import Columns
 from mulligan.orchestrator.terminal import some_of
@@ -166,13 +166,11 @@ class TaskSet:
             raise TaskError(f"`kind` is {named!r}, but this file is read as {self.kind_name}")
         self._columns.note_near_misses(row.line, fields, kind)
         task, key = self._read(fields)
-        extra = {name: value for name, value in fields.items() if name not in kind.fields}
+        extra = {name: value for name, value in fields.items() if name not in kind.used_fields}
         self.extra_fields |= dict.fromkeys(extra)
         # NaN is not JSON, and one would make a line of the results unreadable to other tools.
         extra = json.loads(json.dumps(extra), parse_constant=lambda _: None)
-        as_written = {name: value for name, value in fields.items() if value not in (None, [])}
-        as_written |= {name: task.model_dump() for name in kind.path_fields & set(as_written)}
-        digest = hashlib.sha256(json.dumps(as_written, sort_keys=True).encode()).hexdigest()[:16]
+        digest = self._digest_of(row.fields)
         split = None if fields.get("split") is None else str(fields["split"])
         parts = task.model_dump_json(), key.model_dump_json(), json.dumps(extra)
         self._database.execute(
@@ -181,22 +179,40 @@ class TaskSet:
         )
         self._digest.update(json.dumps([task_id, digest]).encode())
         self.languages.update(filter(None, [kind.language(task)]))
-        self.imports.update(kind.imports(task))
+        self.imports.update(kind.modules_needed(task))
         self.count += 1
 
+    def _digest_of(self, row: dict[str, Any]) -> str:
+        """Of what the user wrote, and not of what we make of it, which a release may change."""
+        written = {name: value for name, value in row.items() if value not in (None, [])}
+        for name in (*shapes.IDS, "kind"):
+            written.pop(name, None)
+        for name, path in self._files_of(row).items():
+            if os.path.isfile(path):
+                written[name] = hashlib.sha256(Path(path).read_bytes()).hexdigest()
+        return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()[:16]
+
+    def _files_of(self, fields: dict[str, Any]) -> dict[str, str]:
+        """Each is beside the task file, unless it is only in the working folder."""
+        found = {}
+        for name in self.kind.path_fields:
+            if isinstance(path := fields.get(name), str):
+                beside = str(self.path.parent / path)
+                found[name] = beside if os.path.exists(beside) or not os.path.exists(path) else path
+        return found
+
     def _read(self, fields: dict[str, Any]) -> tuple[Record, Record]:
-        located = {
-            name: str(beside)
-            for name in self.kind.path_fields
-            if isinstance(fields.get(name), str)
-            and (
-                os.path.exists(beside := self.path.parent / fields[name])
-                or not os.path.exists(fields[name])
-            )
-        }
+        kind = self.kind
         try:
-            return self.kind.read(fields | located)
+            task, key = kind.read(fields | self._files_of(fields))
         except TaskError:
             raise
         except Exception as error:  # a user's kind, such as on a field that the row lacks
             raise TaskError(f"{self.kind_name} cannot read it: {error!r}") from error
+        if (type(task), type(key)) != (kind.task_type, kind.key_type):  # or fields would be lost
+            raise InputError(
+                f"--kind: `read` must return a `task_type` and a `key_type`, which are "
+                f"{kind.task_type.__name__} and {kind.key_type.__name__}; it returned "
+                f"{type(task).__name__} and {type(key).__name__}"
+            )
+        return task, key

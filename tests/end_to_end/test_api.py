@@ -21,7 +21,7 @@ def test_a_list_of_dicts_gives_typed_results_and_the_same_call_resumes(serve):
 
     first, second = asyncio.run(as_in_a_notebook(limit=1)), asyncio.run(as_in_a_notebook())
 
-    assert [(each.id, each.status) for each in second.results] == [("0", "solved"), ("1", "failed")]
+    assert [(each.id, each.status) for each in second.results] == [("1", "solved"), ("2", "failed")]
     assert (first.folder, second.summary["first_try"], len(server.requests)) == (
         second.folder,
         0.5,

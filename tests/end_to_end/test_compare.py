@@ -34,13 +34,17 @@ def test_an_ablation_pays_for_each_first_trial_once_and_holds_one_budget(project
     firsts = Counter((each.role, each.body["temperature"]) for each in asked)
     assert firsts == {("actor", 0.2): 4, ("tests", 0.2): 4, ("actor", 0.5): 3}
     figures = json.loads(project.mulligan("compare", "out", "--json").stdout)
-    assert [(it["name"], it["first_try"], it["solved"], it["calls"]) for it in figures["arms"]] == [
+    assert [
+        (it["name"], it["first_try"], it["solved_share"], it["calls"]) for it in figures["arms"]
+    ] == [
         ("single", 0.25, 0.25, 4),
         ("retry", 0.25, 0.5, 11),
         ("last-attempt", 0.25, 0.5, 11),
         ("reflexion", 0.25, 0.75, 14),
     ]
     assert figures["paid"]["calls"] == len(server.requests) == 20
+    assert "name one arm's folder" in project.mulligan("show", "out", 1, expect=2).stderr
+    project.mulligan(*command, "--temperature-step", 0.1, "--dry-run")
     other_model = project.mulligan(*command, "--model", "n", "--arms", "paper", expect=2)
     assert '--model was "m", and is now "n"' in other_model.stderr
     against_retry = figures["arms"][3]["against"]["retry"]

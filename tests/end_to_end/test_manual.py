@@ -50,7 +50,6 @@ def test_the_manuals_commands_work(project, fleet, serve, way):
         "MULLIGAN_API_BASE": server.url,
         "MULLIGAN_MAX_TRIALS": "2",
         "MULLIGAN_SANDBOX": "bubblewrap",
-        "MULLIGAN_SANDBOX_REUSE": "50",
     }
 
     for name in way:

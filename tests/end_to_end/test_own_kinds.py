@@ -1,13 +1,23 @@
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
+from mulligan import Evaluation
 from support.kills import run_with_a_kill
 from support.model_server import fenced
 from support.tasks import adder, question, right_adder, right_answer
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples"
+MISTAKES = """
+class Untyped(Short):
+    def read(self, row): return super().read(row)[0], {"year": 1}
+
+class Misnamed(Short):
+    sandbox_language = "Python"
+"""
 
 
 def closer_each_time(request):
@@ -27,6 +37,50 @@ def test_the_example_kind_runs_and_survives_a_kill(project, serve, example):
 
     scores = [each["score"] for each in project.results()["twenty"]["trials"]]
     assert scores == pytest.approx([0.3, 1])
+
+
+@pytest.fixture
+def manuals_kinds(project):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
+    source = "\n".join(each for each in blocks if "(Kind)" in each)
+    (project.folder / "mine.py").write_text(source + MISTAKES)
+
+
+def test_a_kinds_key_is_kept_from_prompts_and_results(project, serve, manuals_kinds):
+    server = serve(lambda request: f"Answer: {1905 if request.is_repair else 1066}")
+    (project.folder / "tasks.jsonl").write_text(
+        '{"id": 1, "prompt": "When?", "year": "1907", "n": 2}'
+    )
+
+    project.run(server, "--kind", "mine:Guess")
+
+    (result,) = project.lines()
+    assert [each["passed"] for each in result["trials"]] == [False, True]
+    assert (result["status"], result["extra"]) == ("failed", {"n": 2})
+    assert "1907" not in str([each.body for each in server.requests])
+
+
+def test_a_kind_runs_code_in_the_sandbox(project, serve, manuals_kinds):
+    server = serve(lambda request: f"Answer: 6 * {7 if request.is_repair else 6}")
+    project.write_tasks({"id": 1, "prompt": "Write 42 as a product.", "value": 42})
+
+    project.run(server, "--kind", "mine:Expression")
+
+    assert project.results()["1"]["status"] == "solved"
+    assert "expected 42, got 36" in server.of("reflector")[0].text
+
+
+def test_a_kinds_mistakes_are_named(project, manuals_kinds):
+    def fault(kind, **row):
+        project.write_tasks({"id": 1, "prompt": "When?", **row})
+        return project.mulligan("check", "tasks.jsonl", "--kind", f"mine:{kind}", expect=2).stderr
+
+    assert "1: the field `year` is missing or empty. Did you mean" in fault("Guess", yaer=1)
+    assert "1: `year`: Input should be a valid integer" in fault("Guess", year="soon")
+    assert "it returned Task and dict" in fault("Untyped")
+    assert "must be javascript or python or rust" in fault("Misnamed")
+    with pytest.raises(ValueError, match="feedbak"):
+        Evaluation(passed=False, score=0, feedbak="Lost.")
 
 
 def test_a_kind_is_found_by_its_entry_point(project, serve, example):
@@ -66,6 +120,19 @@ def test_prompts_can_be_replaced_and_are_recorded(project, serve):
     assert project.json("run.json")["prompts"]["qa_act.j2"] == template.read_text()
     template.write_text("Slowly: {{ task.question }}")
     assert "qa_act.j2 differs" in project.run(server, "--prompts", "mine", expect=2).stderr
+
+
+@pytest.mark.parametrize(("kind", "reflects_by"), [("code", "code_reflect"), ("qa", "reflect")])
+def test_only_templates_that_a_kind_uses_are_copied(project, kind, reflects_by):
+    project.mulligan("prompts", "mine", "--kind", kind)
+
+    copied = {each.stem for each in (project.folder / "mine").iterdir()}
+    assert {name for name in copied if name.endswith("reflect")} == {reflects_by}
+    assert ("memory" in copied, "score" in copied, "env_act" in copied) == (
+        kind == "qa",
+        True,
+        False,
+    )
 
 
 def test_tests_guard_rails_and_a_judge_combine_on_code(project, serve):

@@ -120,7 +120,7 @@ def test_gsm8k_is_read_as_published_and_yes_or_no_is_reported_apart(project, ser
     }
     assert project.json("summary.json")["groups"]["yes_no"] == {
         "episodes": 1,
-        "first_try": 0,
+        "solved_first_try": 0,
         "solved": 1,
     }
     assert "the gold answer told the loop when to stop" in said

@@ -1,11 +1,17 @@
-"""What earlier releases stored must open whole. The fixtures' model was scripted."""
+"""What a release stored must open whole, and what it named must stay. The model was scripted."""
 
+import inspect
 import json
+import pkgutil
 import shutil
 from pathlib import Path
 
 import pytest
 
+from mulligan.orchestrator import grammar
+from mulligan.orchestrator.commands.grade import GradingPlan
+from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.workers.settings import Settings
 from support.tasks import right_answer
 
 LESSON = "When a length is even, take the mean of both middle values."
@@ -55,3 +61,79 @@ def test_an_export_and_a_home_hold_the_same_lessons(stored):
         for old, new in zip(exported, map(json.loads, again), strict=True):
             assert [new[name] for name in old if name != "format"] == list(old.values())[1:]
     assert [(each["text"], each["helped"]) for each in exported] == [(LESSON, 1)]
+
+
+def test_a_run_in_redis_goes_on_and_its_lessons_are_there(stored, fleet, serve):
+    server, client = serve(right_answer), fleet.redis.client
+    for command in json.loads((stored.folder / "redis.json").read_text()):
+        client.execute_command(*command)
+    (run,) = (each["run"] for each in fleet.status()["runs"])
+
+    fleet.mulligan("resume", run, "--max-tokens-total", "none", "--api-base", server.url)
+    fleet.worker("--pool", "model")
+    fleet.wait(run)
+
+    summary = stored.json("summary.json")
+    assert (summary["solved"], summary["usage"]["calls"], len(server.requests)) == (3, 5, 2)
+    assert [each["text"] for each in stored.lessons("--redis", fleet.redis.url)] == [LESSON]
+
+
+def test_an_ablation_with_frozen_lessons_takes_another_arm(stored, serve):
+    server = serve(right_answer)
+    command = ["ablate", "tasks.jsonl", "--model", "scripted", "--api-base", server.url]
+
+    stored.mulligan(
+        *command,
+        "--out",
+        "ablation",
+        "--arms",
+        "single,retry",
+        "--memory",
+        "frozen",
+        "--home",
+        "home",
+    )
+
+    figures = json.loads(stored.mulligan("compare", "ablation", "--json").stdout)
+    assert [each["solved_share"] for each in figures["arms"]] == [1 / 3, 1]
+    assert len(server.requests) == 2
+
+
+def test_a_gradings_files_still_count_as_unchanged(stored):
+    record = json.loads((stored.folder / "graded/run.json").read_text())
+
+    with TaskSet(stored.folder / "benchmarks.jsonl") as tasks:
+        plan = GradingPlan(tasks, stored.folder / "samples.jsonl", Settings(tests="given"))
+
+    assert (tasks.digest, plan.origin) == (record["tasks"]["digest"], record["samples"])
+    assert tasks.benchmarks == {"EvalPlus", "MBPP"}
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "cause"),
+    [
+        ("finished/run.json", '"format": 1', '"format": 2', "has format 2"),
+        ("finished/run.json", '"window"', '"novel": 1, "window"', "cannot read (novel"),
+        ("finished/results.jsonl", '"format":1', '"format":2', "results.jsonl:1: damaged, or of a"),
+        ("ablation/ablation.json", '"format": 1', '"format": 2', "has format 2"),
+    ],
+)
+def test_what_a_later_version_wrote_is_refused_by_name(stored, name, old, new, cause):
+    path = stored.folder / name
+    path.write_text(path.read_text().replace(old, new))
+
+    assert cause in stored.mulligan("report", path.parent, expect=2).stderr
+
+
+def test_every_released_command_and_python_name_is_still_there(stored):
+    released = json.loads((stored.folder / "interface.json").read_text())
+
+    for command, flags in released["commands"].items():
+        parser = grammar.parser()
+        for word in command.split():
+            parser = parser._subparsers._group_actions[0].choices[word]
+        assert set(flags.split()) <= parser._option_string_actions.keys()
+    for name, arguments in released["python"].items():
+        found = pkgutil.resolve_name(name)
+        if arguments:  # in the same order, since they may be given by position
+            assert f"{' '.join(inspect.signature(found).parameters)} ".startswith(f"{arguments} ")

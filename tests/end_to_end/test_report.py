@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from mulligan import Result
 from support.model_server import Failure, ModelServer, fenced
 from support.project import Project
-from support.tasks import MEDIAN, ODD_ONLY, RIGHT_MEDIAN, adder, right_adder
+from support.tasks import MEDIAN, ODD_ONLY, RIGHT_MEDIAN, adder, question, right_adder, right_answer
 
 HOSTILE = "</script><img src=x onerror=document.title='owned'><!-- \x1b[2J"
 SCHEMAS = Path(__file__).parents[2] / "docs/schemas"
@@ -130,6 +130,18 @@ def test_a_large_unfinished_run_is_searched_whole_and_compared(ran, page):
     page.get_by_role("button", name="gained (1)").click()
     rows.click()
     expect(page.locator(".episode > h3")).to_have_text(["large: failed", "other: solved"])
+
+
+def test_a_report_names_the_pending_episodes_of_the_tasks_that_were_chosen(project, serve, page):
+    project.write_tasks(*map(question, range(4)))
+    flags = ["--ids", "q1,q3", "--samples", 2, "--concurrency", 1, "--max-tokens-total", 1]
+    project.run(serve(right_answer), *flags, expect=3)
+    project.mulligan("report", "out")
+
+    page.goto((project.out / "report.html").as_uri())
+    page.get_by_role("button", name="pending (3)").click()
+
+    expect(page.locator("summary.line")).to_contain_text(["q1 #1", "q3 #0", "q3 #1"])
 
 
 def test_no_cell_is_a_formula_and_no_escape_code_reaches_the_terminal(ran):

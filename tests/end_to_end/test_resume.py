@@ -59,11 +59,13 @@ def test_kill_9_of_every_process_repeats_only_calls_in_flight(project, serve):
 
 
 def test_kill_9_of_the_command_alone_takes_its_services_with_it(project, serve):
+    project.use_new_sandboxes()
     server, process = start_and_stall(project, serve)
 
     process.kill()
     finish(process, -signal.SIGKILL)
     wait_until(lambda: not project.processes())
+    project.environment["MULLIGAN_SANDBOX_REUSE"] = "50"
 
     assert_resumes_repeating_only_calls_in_flight(project, server)
 
@@ -102,6 +104,7 @@ def test_a_reply_that_arrives_while_stopping_is_kept(project, serve):
 
 
 def test_an_interrupt_removes_a_container_that_is_still_running(project, serve):
+    project.use_new_sandboxes()
     server = serve(lambda _: fenced("def add1(x):\n    while True: pass"))
     project.write_tasks(adder(1))
     process = project.start_run(server, "--sandbox", "docker", "--timeout", 200)

@@ -2,7 +2,7 @@ import pytest
 
 from mulligan.orchestrator import config, options
 from mulligan.orchestrator.errors import InputError
-from mulligan.orchestrator.resume import setting_differences
+from mulligan.orchestrator.running.resume import setting_differences
 from mulligan.workers.settings import Settings
 
 UNSET = dict.fromkeys(option.name for option in options.ALL)

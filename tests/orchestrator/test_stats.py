@@ -3,7 +3,7 @@ from math import comb
 
 import pytest
 
-from mulligan.orchestrator.stats import interval
+from mulligan.orchestrator.scores.stats import interval
 
 
 @pytest.mark.parametrize(

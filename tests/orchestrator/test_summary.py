@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mulligan.orchestrator.stats import pass_at_k
+from mulligan.orchestrator.scores.stats import pass_at_k
 from mulligan.orchestrator.terminal import inert
 
 

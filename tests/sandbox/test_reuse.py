@@ -101,3 +101,11 @@ def test_cores_are_the_least_of_affinity_and_quotas(
         (tmp_path / name).write_text(text + "\n")
 
     assert usable_cores(tmp_path) == cores
+
+
+def test_a_local_engine_is_called_without_reading_the_environment(monkeypatch):
+    """Boxes are made on other threads, while the caller may be changing it."""
+    with Sandbox(SandboxOptions("docker")) as sandbox:
+        monkeypatch.delattr("requests.sessions.get_environ_proxies")
+
+        assert sandbox.evaluate(Job("def f(): return 1", ["assert f()"], "f")).passed

@@ -18,10 +18,13 @@ _KEPT = ("PATH", "HOME", "DOCKER_HOST", "DOCKER_CONTEXT", "XDG_RUNTIME_DIR", "MU
 
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.02)
-    return value
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
+        assert asked < deadline, "gave up waiting"
+        # A condition that runs a command must leave the cores to what it waits for.
+        time.sleep(min(max(0.02, 2 * (time.monotonic() - asked)), 3))
 
 
 class Project:
@@ -32,6 +35,11 @@ class Project:
         self._mark = uuid.uuid4().hex
         self.environment = {name: os.environ[name] for name in _KEPT if name in os.environ}
         self.environment |= {"TEST_MARK": self._mark, "XDG_DATA_HOME": str(folder / "data")}
+        self.environment["MULLIGAN_SANDBOX_REUSE"] = "50"  # a container each would take minutes
+
+    def use_new_sandboxes(self):
+        """As users do by default."""
+        del self.environment["MULLIGAN_SANDBOX_REUSE"]
 
     def write_tasks(self, *tasks):
         (self.folder / "tasks.jsonl").write_text("".join(json.dumps(each) + "\n" for each in tasks))

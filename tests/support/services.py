@@ -11,7 +11,7 @@ import docker
 import redis
 from docker.utils import parse_repository_tag
 
-from mulligan.orchestrator.embedded import find_redis
+from mulligan.orchestrator.services.embedded import find_redis
 from support.project import wait_until
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]

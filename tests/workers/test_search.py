@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mulligan.orchestrator.corpus import pieces
+from mulligan.orchestrator.tasks.corpus import pieces
 from mulligan.workers.search.index import Index
 from mulligan.workers.search.library import Passage
 

@@ -1,8 +1,8 @@
 """A worker's process: `python -m mulligan.workers.fleet POOL`. POOL is only for `ps` to show."""
 
-from mulligan.workers.quick_imports import import_without_rich
+from mulligan.workers.quick_start import start_quickly
 
-import_without_rich("structlog", "httpx")
+start_quickly("structlog", "httpx")
 
 from mulligan.workers.fleet.serve import main  # noqa: E402
 

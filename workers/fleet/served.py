@@ -88,6 +88,8 @@ class ServedRun:
         self._close_sandbox()
 
     def complete(self, request: Request) -> Reply:
+        if self._pool != "model":
+            raise EpisodeError("a stage that runs in a sandbox worker cannot call a model")
         with_key = self._policy.may_send_key(request.model.api_base)
         return clients.complete(replace(request, with_key=with_key))
 
@@ -99,7 +101,9 @@ class ServedRun:
 
     def run_job(self, job: Job) -> Report:
         if self._pool != "sandbox":
-            raise EpisodeError("only a stage of the sandbox pool can run code")
+            raise EpisodeError(
+                "only `evaluate` and `grade` can run code, with a `sandbox_language`"
+            )
         sandbox = self._sandbox
         try:
             if sandbox is None:

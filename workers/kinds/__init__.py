@@ -8,6 +8,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
+from mulligan.sandbox.languages import LANGUAGES
 from mulligan.workers.kinds.base import Kind
 
 OURS = {
@@ -42,9 +43,14 @@ def load(name: str) -> Kind:
     if not (isinstance(found, type) and issubclass(found, Kind)):
         raise KindError(f"{name} is not a class that extends mulligan.Kind")
     try:
-        return found()
+        kind = found()
     except Exception as error:
         raise KindError(f"cannot make a {name}: {error}") from error
+    if kind.sandbox_language not in (None, *LANGUAGES):
+        raise KindError(f"the `sandbox_language` of {name} must be {' or '.join(LANGUAGES)}")
+    if kind.template_folder and not os.path.isdir(kind.template_folder):
+        raise KindError(f"the `template_folder` of {name}, {kind.template_folder}, is no folder")
+    return kind
 
 
 def resolve(address: str) -> Any:

@@ -1,10 +1,12 @@
 """A kind of task. Users' kinds and our own extend the same class."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from pydantic import ValidationError
 
 from mulligan.workers import replies
 from mulligan.workers.loop import Memory
@@ -65,18 +67,24 @@ class Kind(ABC):
 
     task_type: type[Record] = Task
     key_type: type[Record] = Record
-    fields: frozenset[str] = frozenset(["prompt"])
-    """The fields that `read` uses. A row's others come back as `extra`."""
-    path_fields: frozenset[str] = frozenset()
-    """Those that name a file, which is looked for beside the task file."""
+    sandbox_language: str | None = None
+    """With one, `evaluate` and `grade` run on a sandbox worker, where they can call `tools.run`."""
     template_prefix = "plain"
     """Its prompts are the templates whose names begin with this."""
-    template_folder: Path | None = None
+    template_folder: Path | str | None = None
 
     def read(self, row: Mapping[str, Any]) -> tuple[Any, Any]:
-        """The task and its key. Raises TaskError."""
-        others = {name: value for name, value in row.items() if name != "prompt"}
-        return Task(prompt=text_field(row, "prompt"), fields=others), Record()
+        """The task and its key, each with the fields that its type names. Raises TaskError."""
+        if self.task_type is not Task:
+            return _filled(self.task_type, row), _filled(self.key_type, row)
+        others = {name: value for name, value in row.items() if name not in self.used_fields}
+        return Task(prompt=text_field(row, "prompt"), fields=others), _filled(self.key_type, row)
+
+    @property
+    def used_fields(self) -> Collection[str]:
+        """Those of a row that `read` takes. The others come back as `extra`."""
+        visible = ["prompt"] if self.task_type is Task else self.task_type.model_fields
+        return {*visible, *self.key_type.model_fields}
 
     def act(self, task: Any, memory: Memory, tools: Tools) -> Attempt:
         prompt = tools.prompt(f"{self.template_prefix}_act", task=task, memory=memory)
@@ -90,9 +98,6 @@ class Kind(ABC):
     @abstractmethod
     def evaluate(self, task: Any, attempt: Attempt, tools: Tools) -> Evaluation:
         """The verdict that steers. It is not asked for if the attempt has a defect."""
-
-    def explain_defect(self, attempt: Attempt) -> str:
-        return str(attempt.facts.get("why") or DEFECTS.get(str(attempt.defect), attempt.defect))
 
     def reflection_prompt(self, task: Any, memory: Memory, tools: Tools) -> list[Message]:
         return tools.prompt("reflect", statement=self.statement(task), memory=memory)
@@ -114,6 +119,14 @@ class Kind(ABC):
         """The text without what would give the answer away; None if no lesson can avoid that."""
         return text
 
+    # The rest is for the built-in kinds, and is not public.
+
+    path_fields: Collection[str] = ()
+    """Fields that name a file, which is looked for beside the task file."""
+
+    def explain_defect(self, attempt: Attempt) -> str:
+        return str(attempt.facts.get("why") or DEFECTS.get(str(attempt.defect), attempt.defect))
+
     def evidence(self, attempt: Attempt) -> str:
         """What else a judge needs to see."""
         return ""
@@ -128,21 +141,34 @@ class Kind(ABC):
 
     def language(self, task: Any) -> str | None:
         """What its sandbox must be able to run, if it needs one."""
-        return None
+        return self.sandbox_language
 
-    def imports(self, task: Any) -> list[str]:
-        """The modules that a worker must have, and be allowed to import."""
+    def modules_needed(self, task: Any) -> list[str]:
+        """Those that a worker must have, and be allowed to import."""
         return []
 
     def pool(self, stage: Stage, episode: Episode) -> Pool | None:
         """What the stage needs. With None it runs at once, in the worker before it."""
-        return None if stage in ("evaluate", "grade") else "model"
+        if stage in ("evaluate", "grade"):
+            return "sandbox" if self.sandbox_language else None
+        return "model"
 
-    def examples(self, task: Any) -> tuple[str, ...]:
+    def tests_in_prompt(self, task: Any) -> tuple[str, ...]:
         return ()
 
     def write_tests(self, task: Any, tools: Tools) -> tuple[str, ...]:
         return ()
+
+
+def _filled(record: type[Record], row: Mapping[str, Any]) -> Record:
+    try:
+        return record.model_validate(row, extra="ignore")
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "missing":
+            raise MissingFieldError(field) from error
+        raise TaskError(f"`{field}`: {problem['msg']}" if field else problem["msg"]) from error
 
 
 def text_field(row: Mapping[str, Any], field: str) -> str:

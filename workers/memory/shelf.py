@@ -69,7 +69,9 @@ class Counted(Record):
 
 
 Change = Added | Shown | Dropped | Merged | Split | Embedded | Capped | Counted
-CHANGE: TypeAdapter[Change] = TypeAdapter(Annotated[Change, Field(discriminator="change")])
+CHANGE: TypeAdapter[Change] = TypeAdapter(
+    Annotated[Change, Field(discriminator="change")], config={"defer_build": True}
+)
 
 
 class Shelf:

@@ -12,7 +12,7 @@ from mulligan.workers.errors import StopRunError
 from mulligan.workers.records import Message
 
 _ROLES = {"system": "system", "example": "user", "example_reply": "assistant", "user": "user"}
-_KINDS = ("code_", "qa_", "env_", "research_", "plain_")
+_SHARED = ("judge.j2", "judge_again.j2", "distil.j2", "compact.j2")
 
 
 def fenced(code: str, language: str = "") -> str:
@@ -22,17 +22,18 @@ def fenced(code: str, language: str = "") -> str:
     return f"{fence}{language}\n{body}\n{fence}"
 
 
-def read_folder(folder: Path) -> dict[str, str]:
-    return {each.name: each.read_text(encoding="utf-8-sig") for each in sorted(folder.glob("*.j2"))}
+def read_folder(folder: Path | str) -> dict[str, str]:
+    files = sorted(Path(folder).glob("*.j2"))
+    return {each.name: each.read_text(encoding="utf-8-sig") for each in files}
 
 
 class Templates:
     """The user's outrank a kind's own, which outrank ours."""
 
-    def __init__(self, users: Mapping[str, str], kinds_folder: Path | None = None) -> None:
+    def __init__(self, users: Mapping[str, str], kinds_folder: Path | str | None = None) -> None:
         self.sources = read_folder(Path(__file__).parent)
-        self.sources |= read_folder(kinds_folder) if kinds_folder else {}
-        self.sources |= users
+        self._added = (read_folder(kinds_folder) if kinds_folder else {}) | dict(users)
+        self.sources |= self._added
         # Sandboxed, since whoever submits a run writes templates that others' workers render.
         self._environment = ImmutableSandboxedEnvironment(
             loader=DictLoader(self.sources),
@@ -44,9 +45,14 @@ class Templates:
         self._environment.filters |= {"fenced": fenced, "trajectory": trajectory.shortened}
 
     def used_by(self, prefix: str) -> dict[str, str]:
-        """The kind's own, and those that kinds share."""
-        others = tuple(each for each in _KINDS if each != f"{prefix}_")
-        return {name: text for name, text in self.sources.items() if not name.startswith(others)}
+        """The kind's own, those that kinds share, and all that these include."""
+        used = [name for name in self.sources if name.startswith(f"{prefix}_")]
+        used += ["reflect.j2"] * (f"{prefix}_reflect.j2" not in used)
+        used += [name for name in (*_SHARED, *self._added) if name not in used]
+        for name in used:
+            quoted = re.findall(r"""["']([\w.-]+\.j2)["']""", self.sources[name])
+            used += [each for each in quoted if each in self.sources and each not in used]
+        return {name: self.sources[name] for name in sorted(used)}
 
     def compile(self, file_name: str) -> None:
         """Raises TemplateSyntaxError."""

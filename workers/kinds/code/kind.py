@@ -33,7 +33,7 @@ _IO_EXAMPLE = "Input:\n{}\nOutput:\n{}\n"
 class CodeKind(Kind):
     task_type = CodeTask
     key_type = CodeKey
-    fields = FIELDS
+    used_fields = FIELDS
     template_prefix = "code"
 
     def read(self, row: Mapping[str, Any]) -> tuple[CodeTask, CodeKey]:
@@ -60,7 +60,7 @@ class CodeKind(Kind):
             return None if episode.graded_by == episode.steered_by else "sandbox"
         return "model"
 
-    def examples(self, task: CodeTask) -> tuple[str, ...]:
+    def tests_in_prompt(self, task: CodeTask) -> tuple[str, ...]:
         return examples.in_prompt(task)
 
     def write_tests(self, task: CodeTask, tools: Tools) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ _LOST = "lost", "The game ended, and you had not won."
 
 class EnvironmentKind(Kind):
     task_type = Game
-    fields = FIELDS
+    used_fields = FIELDS
     path_fields = frozenset(["game"])
     template_prefix = "env"
 
@@ -44,7 +44,7 @@ class EnvironmentKind(Kind):
     def evidence(self, attempt: Attempt) -> str:
         return f"The game, which was won, began:\n{attempt.facts['opening']}"
 
-    def imports(self, task: Game) -> list[str]:
+    def modules_needed(self, task: Game) -> list[str]:
         return [task.module]
 
     def signals(self, task: Game, key: Record, settings: Settings) -> Signals:

@@ -59,7 +59,7 @@ def read(row: Mapping[str, Any]) -> Game:
     return Game(env=name, goal=goal, options=options, files={it.name: _packed(it) for it in paths})
 
 
-def _users_class(name: str) -> type:
+def _users_class(name: str) -> Any:
     if ":" not in name:
         raise TaskError(f"`env` is {name!r}; it must be {', '.join(_GAMES)} or MODULE:NAME")
     try:

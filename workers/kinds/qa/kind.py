@@ -21,7 +21,7 @@ _NO_ANSWER = "The reply held no answer. End it with a line `Answer: <your answer
 class QuestionKind(Kind):
     task_type = Question
     key_type = Gold
-    fields = FIELDS
+    used_fields = FIELDS
     template_prefix = "qa"
 
     def read(self, row: Mapping[str, Any]) -> tuple[Question, Gold]:

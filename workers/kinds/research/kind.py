@@ -29,7 +29,7 @@ class _UnusableError(Exception):
 
 class ResearchKind(Kind):
     task_type = Topic
-    fields = frozenset(["question"])
+    used_fields = frozenset(["question"])
     template_prefix = "research"
 
     def read(self, row: Mapping[str, Any]) -> tuple[Topic, Record]:

@@ -1,0 +1,123 @@
+"""Moves episodes from a ledger to the run's folder, and keeps count of what the folder holds."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from mulligan.orchestrator.errors import UserError
+from mulligan.orchestrator.scores.tally import Tally
+from mulligan.orchestrator.storage.folder import LockedFolder
+from mulligan.orchestrator.storage.results import Result, Transcript, result_of
+from mulligan.orchestrator.storage.scratch import DiskSet
+from mulligan.orchestrator.storage.size import Size
+from mulligan.workers.fleet.entries import Stored
+from mulligan.workers.fleet.ledger import Ledger
+from mulligan.workers.records import Call, Usage
+from mulligan.workers.settings import Settings
+
+
+class Collector:
+    """With `retry_errors`, errors leave the results, to go on from where they stopped."""
+
+    def __init__(self, folder: LockedFolder, record: dict[str, Any], retry_errors: bool) -> None:
+        self.folder = folder
+        self.record = record
+        self.settings = Settings.model_validate(record["settings"])
+        self.tally = Tally(Size(**record["size"]), self.settings.trial_limit)
+        self.ended = DiskSet()
+        self.unfinished: dict[str, Transcript] = {}
+        folder.mend()
+        self._take_stock(retry_errors)
+
+    @property
+    def spent(self) -> Usage:
+        """On the episodes that the folder knows of."""
+        calls = (call for each in self.unfinished.values() for call in each.calls)
+        return Usage.total([self.tally.usage, *(call.reply.usage for call in calls)])
+
+    def collect(self, ledger: Ledger) -> int:
+        """Write the ended episodes, and only then let Redis forget them. Returns how many."""
+        ended = ledger.ended()
+        fresh = [each for each in ended if each.episode.key not in self.ended]
+        if fresh:
+            results = [result_of(each, self.settings.kind) for each in fresh]
+            self._note([call for each in fresh for call in each.calls], ledger)
+            self.folder.append(results, transcripts_of(fresh))
+            for result in results:
+                self._count(result)
+        if ended:
+            self.acknowledge(ledger, [each.episode.key for each in ended])
+        return len(ended)
+
+    def acknowledge(self, ledger: Ledger, episodes: list[str]) -> None:
+        if not ledger.forget(self.record["mark"], episodes, self.tally.statuses):
+            ledger.status()  # raises if the run has gone
+            raise UserError("another folder has begun to collect this run")
+
+    def save_unfinished(self, ledger: Ledger) -> None:
+        """So that the folder can be resumed on any Redis, with nothing paid for twice."""
+        for batch in ledger.unfinished():
+            news = [each for each in transcripts_of(batch) if each.calls and self._is_news(each)]
+            if news:
+                self._note([call for each in news for call in each.calls], ledger)
+                self.folder.append([], news)
+                self.unfinished |= {each.episode.key: each for each in news}
+
+    def _is_news(self, transcript: Transcript) -> bool:
+        key = transcript.episode.key
+        return key not in self.ended and self.unfinished.get(key) != transcript
+
+    def _count(self, result: Result) -> bool:
+        if new := self.ended.add(result.key):
+            self.unfinished.pop(result.key, None)
+            self.tally.add(result)
+        return new
+
+    def _take_stock(self, retry_errors: bool) -> None:
+        def stays(result: Result) -> bool:
+            return result.status != "error" or not retry_errors
+
+        dropped = sum(not (stays(each) and self._count(each)) for each in self.folder.results())
+        if self.tally.pending:
+            self.unfinished = {
+                each.episode.key: each
+                for each in self.folder.transcripts()
+                if each.episode.key not in self.ended
+            }
+        if dropped:
+            self.folder.rewrite_results(_once_each(filter(stays, self.folder.results())))
+
+    def _note(self, calls: list[Call], ledger: Ledger) -> None:
+        """Keep the run's record true to what served it."""
+        record = self.record
+        models = {role: list(names) for role, names in record["reported_models"].items()}
+        for role, name in sorted(
+            {(call.role, call.reply.model) for call in calls if call.reply.usage.calls}
+        ):
+            if name not in models.setdefault(role, []):
+                models[role].append(name)
+        news: dict[str, Any] = {
+            "reported_models": models,
+            "estimated_tokens": record["estimated_tokens"] or any(c.reply.estimated for c in calls),
+        }
+        if record["languages"] and (first := record["sandbox"] or ledger.plan("sandbox")):
+            others = [each for each in ledger.sandboxes() if each != first]
+            known = record["other_sandboxes"]
+            news |= {
+                "sandbox": first,
+                "other_sandboxes": known + [s for s in others if s not in known],
+            }
+            limits = {"timeout": float(first["timeout"]), "sandbox_memory": int(first["memory"])}
+            if taken := [name for name in limits if limits[name] != record["settings"][name]]:
+                news |= {"settings": record["settings"] | limits, "set_by_workers": taken}
+        if any(record.get(name) != value for name, value in news.items()):
+            record |= news
+            self.folder.write_run_record(record)
+
+
+def transcripts_of(stored: Iterable[Stored]) -> list[Transcript]:
+    return [Transcript(episode=each.episode, calls=each.calls) for each in stored]
+
+
+def _once_each(results: Iterable[Result]) -> Iterator[Result]:
+    seen = DiskSet()
+    return (each for each in results if seen.add(each.key))

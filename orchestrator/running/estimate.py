@@ -1,0 +1,160 @@
+"""What a run would ask first, and how much it could spend. Nothing is called or written."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+from textwrap import indent
+from typing import Any, NoReturn
+
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.running.plan import Plan
+from mulligan.orchestrator.tasks.taskset import Entry
+from mulligan.orchestrator.terminal import count, dollars
+from mulligan.workers.clients.names import known_price
+from mulligan.workers.errors import EpisodeError, StopRunError
+from mulligan.workers.journal import Journal, Request
+from mulligan.workers.loop import Memory
+from mulligan.workers.prompts import Templates
+from mulligan.workers.search.library import Passage
+from mulligan.workers.settings import ROLES, Role
+from mulligan.workers.tools import Tools
+
+_SHORT_REPLY, _LONG_REPLY = 100, 1000  # tokens
+_FEEDBACK = 300
+_PROMPTS_MEASURED, _GAMES_MEASURED = 200, 3  # from all over the file
+
+
+class _AskedError(BaseException):
+    def __init__(self, request: Request) -> None:
+        self.request = request
+
+
+class _Rehearsal:
+    """A worker's services, which end the stage at its first call. It is its own empty corpus."""
+
+    namespace: Any = None
+    run_id = ""
+
+    def __init__(self, plan: Plan, entry: Entry, templates: Templates) -> None:
+        self.episode = plan.episode(entry, 0)
+        self.corpus: Any = self if plan.settings.corpus else None
+        self.templates = templates
+        self.journal = Journal(self.episode, "act", plan.settings, (), self._ask, lambda _: None)
+
+    def search(self, query: str, most: int) -> list[Passage]:
+        return []
+
+    def check_import(self, module: str) -> None:
+        pass
+
+    def run_job(self, job: object) -> NoReturn:
+        raise EpisodeError("it runs code before its first call")
+
+    def fetch_key(self) -> NoReturn:
+        raise EpisodeError("it asks for the key")
+
+    def _ask(self, request: Request) -> NoReturn:
+        raise _AskedError(request)
+
+
+@dataclass(frozen=True)
+class _Calls:
+    role: Role
+    number: int
+    tokens_in: float
+    tokens_out: float
+
+
+def describe(plans: list[Plan]) -> str:
+    """Several plans are an ablation's arms."""
+    plan = plans[0]
+    measured = _GAMES_MEASURED if plan.tasks.imports else _PROMPTS_MEASURED
+    entries = list(islice(plan.tasks.chosen(), 0, None, -(-plan.size.tasks // measured) or 1))
+    templates = Templates(plan.settings.prompts, plan.tasks.kind.template_folder)
+    if not (requests := [it for each in entries if (it := _first_request(plan, each, templates))]):
+        return f"{count(plan.size.episodes, 'episode')}, with no call to show."
+    prompt = fmean(each.guessed_tokens for each in requests)
+    least, most = (_total(plans, prompt, at_most) for at_most in (False, True))
+    lines = [f"The first prompt, for {entries[0].id}:"]
+    lines += [f"\n{it['role']}\n{indent(it['content'], '    ')}" for it in requests[0].messages]
+    lines.append(f"\n{count(plan.size.episodes, 'episode')}. Nothing was called or written.")
+    lines += _ranges(least, most)
+    longest = plan.settings.model_for("actor").max_tokens
+    lines.append(
+        "The least is if every first trial passes, with short replies. The most is if none does, "
+        + (
+            f"and replies reach --max-tokens {longest:,}."
+            if longest
+            else "with replies of 1,000 tokens; a thinking model's are longer."
+        )
+    )
+    return "\n".join(lines)
+
+
+def _first_request(plan: Plan, entry: Entry, templates: Templates) -> Request | None:
+    services = _Rehearsal(plan, entry, templates)
+    tools = Tools(services, plan.settings, services.episode, may_see_key=False)
+    try:
+        plan.tasks.kind.act(entry.task, Memory(), tools)
+    except _AskedError as asked:
+        return asked.request
+    except (EpisodeError, StopRunError) as error:
+        raise InputError(f"{plan.tasks.path}:{entry.line}: {error}") from error
+    return None
+
+
+def _calls(
+    plan: Plan, entry: Entry, prompt: float, at_most: bool, plans: list[Plan]
+) -> Iterator[_Calls]:
+    settings, episode = plan.settings, plan.episode(entry, 0)
+    pays_first = plan is plans[0]
+    pays_tests = plan is next((it for it in plans if it.settings.trial_limit > 1), plans[0])
+    trials = settings.trial_limit if at_most else 1
+    turns = plan.tasks.kind.calls_for_an_attempt(entry.task, settings)[at_most]
+
+    def reply(role: Role) -> int:
+        limit = settings.model_for(role).max_tokens
+        return (limit or _LONG_REPLY) if at_most else min(limit or _SHORT_REPLY, _SHORT_REPLY)
+
+    prompt += settings.lesson_tokens * (at_most and settings.memory != "task")
+    conversation = prompt + (turns - 1) / 2 * (reply("actor") + _FEEDBACK)
+    hindsight = reply("actor") + _FEEDBACK
+    reflections = (trials - 1) * (settings.strategy == "reflexion" and settings.window > 0)
+    recalled = hindsight * (settings.strategy != "retry")
+    recalled += min(reflections, settings.window) * reply("reflector")
+    lessons = int(trials > 1 and settings.memory == "shared")
+    yield _Calls("actor", turns * pays_first, conversation, reply("actor"))
+    yield _Calls("actor", turns * (trials - 1), conversation + recalled, reply("actor"))
+    yield _Calls("reflector", reflections + lessons, prompt + hindsight, reply("reflector"))
+    if episode.tests is None and pays_tests:
+        yield _Calls("tests", 1, prompt + _SHORT_REPLY, reply("tests"))
+    if episode.judged:
+        yield _Calls("judge", trials, prompt + hindsight, reply("judge"))
+    if "embedding" in settings.roles:
+        yield _Calls("embedding", 1 + lessons, prompt, 0)
+
+
+def _total(plans: list[Plan], prompt: float, at_most: bool) -> tuple[int, float, float | None]:
+    calls, tokens, cost, is_priced = 0, 0.0, 0.0, True
+    for plan in plans:
+        prices = {role: known_price(plan.settings.model_for(role)) for role in ROLES}
+        for entry in plan.tasks.chosen():
+            for each in _calls(plan, entry, prompt, at_most, plans):
+                number, price = each.number * plan.size.samples_of(entry.id), prices[each.role]
+                calls += number
+                tokens += number * (each.tokens_in + each.tokens_out)
+                if price:
+                    cost += number * (each.tokens_in * price[0] + each.tokens_out * price[1]) / 1e6
+                is_priced = is_priced and bool(price or not number)
+    return calls, tokens, cost if is_priced else None
+
+
+def _ranges(*ends: tuple[int, float, float | None]) -> list[str]:
+    calls, tokens, costs = zip(*ends, strict=True)
+    priced = " to ".join(map(dollars, costs))
+    return [
+        "Calls:  {:,} to {:,}".format(*calls),
+        "Tokens: about {:,.0f} to {:,.0f}".format(*(float(f"{each:.2g}") for each in tokens)),
+        f"Cost:   {'unknown without --price IN,OUT' if None in costs else f'about {priced}'}",
+    ]

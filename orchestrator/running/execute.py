@@ -1,0 +1,121 @@
+"""What `run` and `grade` share: check the set-up, and see the plan through."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from mulligan.orchestrator.config import Output
+from mulligan.orchestrator.console import Console
+from mulligan.orchestrator.memory import access
+from mulligan.orchestrator.running import budget, record, resume
+from mulligan.orchestrator.running.collector import Collector
+from mulligan.orchestrator.running.conclude import conclude
+from mulligan.orchestrator.running.drive import Driver, Ending
+from mulligan.orchestrator.running.feeder import Feeder
+from mulligan.orchestrator.running.plan import Plan
+from mulligan.orchestrator.running.salvage import salvage
+from mulligan.orchestrator.services.embedded import find_redis
+from mulligan.orchestrator.services.fleets import Fleet, PrivateFleet
+from mulligan.orchestrator.services.sandboxes import open_sandbox
+from mulligan.orchestrator.storage import folder as files
+from mulligan.orchestrator.storage.folder import LockedFolder, RunFolder
+from mulligan.orchestrator.terminal import count
+from mulligan.workers.fleet.ledger import Ledger
+from mulligan.workers.records import Usage
+
+log = structlog.get_logger()
+
+
+def execute(plan: Plan, output: Output, console: Console) -> int:
+    """Returns the exit code."""
+    out = output.folder
+    for warning in plan.tasks.warnings():
+        log.warning(warning)
+    plan.settings = resume.with_stored_limits(plan.settings, RunFolder(out).run_record())
+    budget.charged(plan.settings, Usage())
+    with contextlib.ExitStack() as stack:
+        shared = stack.enter_context(Fleet(output.redis)) if output.redis else None
+        if shared:
+            shared.check_before_a_run()
+        sandbox = None if shared else _check_this_machine(plan, console)
+        folder = stack.enter_context(LockedFolder(out))
+        store = shared.client if shared else output.home_folder
+        plan.frozen = access.get_ready(plan.settings, store, folder, console.say)
+        facts = resume.begin_or_resume(folder, plan, sandbox, shared is not None)
+        salvage(folder)
+        if shared:
+            _find_its_place(facts, shared)
+        structlog.contextvars.bind_contextvars(run=facts["run"])
+        console.keep_log(out / files.LOG)
+        collector = Collector(folder, facts, retry_errors=True)
+        _announce(console, collector, sandbox, shared)
+        ending = None
+        if collector.tally.pending:
+            if sandbox:
+                plan.settings = plan.settings.model_copy(update={"sandbox": sandbox["backend"]})
+                stack.callback(_sweep, sandbox, facts["run"])
+            ending = _drive(plan, shared, output.home_folder, collector, console)
+        return conclude(collector, ending, console)
+
+
+def _check_this_machine(plan: Plan, console: Console) -> dict[str, str] | None:
+    find_redis()
+    if not plan.languages:
+        return None
+    with open_sandbox(plan.languages, plan.settings, console.say) as sandbox:
+        return sandbox.describe()
+
+
+def _find_its_place(facts: dict[str, Any], fleet: Fleet) -> None:
+    """Go on with the run that this Redis holds, unless the folder has moved on without it."""
+    if Ledger(fleet.client, facts["run"]).format() is not None:
+        if fleet.ledger(facts["run"]).collector()[0] == facts["mark"]:
+            return
+        facts["run"] = record.new_id()
+    if facts["left_on"]:
+        log.warning(
+            f"this Redis does not hold what was in flight on {facts['left_on']}, "
+            "so that will be done again"
+        )
+    facts["mark"] = record.new_id()
+
+
+def _drive(
+    plan: Plan, shared: Fleet | None, home: Path, collector: Collector, console: Console
+) -> Ending:
+    folder, facts = collector.folder, collector.record
+    feeder = Feeder(plan, collector.ended, collector.unfinished)
+    facts["left_on"] = shared.address if shared else None
+    facts["mark"] = facts["mark"] if shared else record.new_id()
+    folder.write_run_record(facts)
+    if shared:
+        return Driver(shared, collector, feeder, console).drive()
+    with PrivateFleet(folder, plan, home, console.relay) as fleet:
+        ending = Driver(fleet, collector, feeder, console).drive()
+    if ending.saved:
+        folder.remove(files.LEDGER)
+    return ending
+
+
+def _sweep(sandbox: dict[str, str], run_id: str) -> None:
+    if sandbox["backend"] == "docker":
+        from mulligan.sandbox.docker import remove_containers
+
+        remove_containers(run_id)
+
+
+def _announce(
+    console: Console, collector: Collector, sandbox: dict[str, str] | None, shared: Fleet | None
+) -> None:
+    tally = collector.tally
+    work = count(tally.total, "episode")
+    if tally.pending < tally.total:
+        work = f"Resuming: {tally.pending:,} of {work} left"
+    if sandbox:
+        inside = ", ".join(sandbox[each] for each in ("image", "interpreter") if each in sandbox)
+        work += f". Sandbox: {sandbox['backend']} ({inside})"
+    if shared:
+        work += f", as run {collector.record['run']} on {shared.address}"
+    console.say(f"{work}.", episodes=tally.total)

@@ -1,0 +1,82 @@
+"""Puts a plan into a ledger."""
+
+from collections.abc import Container, Iterator, Mapping
+from typing import Any
+
+from mulligan.orchestrator.running import budget
+from mulligan.orchestrator.running.plan import Plan
+from mulligan.orchestrator.storage.results import Transcript
+from mulligan.workers import kinds
+from mulligan.workers.fleet.entries import Start, Submission
+from mulligan.workers.fleet.ledger import Ledger
+from mulligan.workers.records import Usage, episode_key
+from mulligan.workers.routes import destination
+from mulligan.workers.settings import Settings
+
+_BATCH_EPISODES = 500
+_BATCH_BYTES = 4 << 20
+
+
+class Feeder:
+    """Leaves out the episodes that have `ended`, and takes the `unfinished` up again."""
+
+    def __init__(
+        self, plan: Plan, ended: Container[str], unfinished: Mapping[str, Transcript]
+    ) -> None:
+        self.plan = plan
+        self._ended = ended
+        self._unfinished = unfinished
+        self.start_over()
+
+    def start_over(self) -> None:
+        """Harmless, since a ledger takes no episode twice."""
+        self.exhausted = False
+        self._submissions = self._remaining()
+
+    def describe(self, ledger: Ledger, record: dict[str, Any]) -> None:
+        parts = {"record": record, "languages": self.plan.languages}
+        parts["imports"] = sorted(self.plan.tasks.imports)
+        if record["sandbox"]:
+            parts["sandbox"] = record["sandbox"]
+        ledger.describe(self.plan.size.episodes, record["reported_models"], **parts)
+        if self.plan.corpus and self.plan.corpus.index:
+            with self.plan.corpus.index.open("rb") as archive:
+                ledger.store_corpus(archive)
+        if self.plan.frozen:
+            self.plan.frozen.copy_to(ledger.frozen_lessons())
+
+    def feed(self, ledger: Ledger) -> None:
+        """Submit one batch."""
+        batch, episodes, size = [], 0, 0
+        for each in self._submissions:
+            batch.append(each)
+            episodes += len(each.starts)
+            size += len(each.task) + len(each.key) + len(each.extra)
+            if episodes >= _BATCH_EPISODES or size >= _BATCH_BYTES:
+                break
+        else:
+            self.exhausted = True
+        ledger.submit(batch)
+
+    def _remaining(self) -> Iterator[Submission]:
+        plan = self.plan
+        for entry in plan.tasks.chosen():
+            starts = []
+            for sample in range(plan.size.samples_of(entry.id)):
+                if (key := episode_key(entry.id, sample)) not in self._ended:
+                    past = plan.start(entry, sample, self._unfinished.get(key))
+                    to = destination(past.episode, plan.tasks.kind, plan.settings)
+                    starts.append(Start(past.episode, to, past.calls))
+            if starts:
+                task, answer_key = entry.task.model_dump_json(), entry.key.model_dump_json()
+                yield Submission(task, answer_key, entry.extra, starts)
+
+
+def open_ledger(ledger: Ledger, settings: Settings, spent: Usage) -> None:
+    """Start the run, or resume it and give the errors that are still there another try."""
+    spent = max(spent, ledger.status().usage, key=lambda usage: usage.calls)
+    charged = budget.charged(settings, spent)
+    kind = kinds.load(settings.kind)
+    errors = [it.episode for batch in ledger.all_ended() for it in batch if it.error is not None]
+    ledger.open(settings, spent, charged)
+    ledger.revive((each, destination(each, kind, settings)) for each in errors)

@@ -1,0 +1,64 @@
+"""Which episodes a command asks for, and how each of them starts."""
+
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.memory.access import Frozen
+from mulligan.orchestrator.storage.results import Transcript
+from mulligan.orchestrator.storage.size import Size
+from mulligan.orchestrator.tasks.corpus import Corpus
+from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
+from mulligan.orchestrator.terminal import some_of
+from mulligan.workers.evaluators import is_judged
+from mulligan.workers.kinds.base import Signals
+from mulligan.workers.records import NOTHING, Episode
+from mulligan.workers.settings import Settings
+
+
+class Plan:
+    """Episodes that start from nothing. Raises InputError if some could not be graded."""
+
+    command = "run"
+    calls_models = True
+    cannot_write_tests = "--tests given lets the model write none"
+
+    def __init__(self, tasks: TaskSet, settings: Settings) -> None:
+        self.tasks = tasks
+        self.settings = settings.model_copy(update={"kind": tasks.kind_name})
+        self.size = Size(tasks.choose(settings), settings.samples)
+        self.origin: dict[str, str] | None = None
+        """The file that ready-made answers came from."""
+        self.digests: dict[str, str] = {}
+        """Of each task's ready-made answers."""
+        self.corpus: Corpus | None = None
+        self.frozen: Frozen | None = None
+        self.unanswered: list[str] | None = None
+        self.languages = sorted(tasks.languages)
+        """The whole file's, so that a larger --limit or another shard has the same sandbox."""
+        if settings.loop == "paper" and tasks.kind_name != "code":
+            raise InputError(f"the paper's loop is for code tasks, and these are {tasks.kind_name}")
+        ungraded = [each.id for each in tasks.chosen() if self.signals(each).graded_by == NOTHING]
+        if ungraded:
+            raise InputError(
+                f"{tasks.path}:{tasks[ungraded[0]].line}: nothing could grade "
+                f"{some_of(ungraded)}: there are no tests, and {self.cannot_write_tests}"
+            )
+
+    def signals(self, entry: Entry) -> Signals:
+        return self.tasks.signals(entry, self.settings)
+
+    def start(self, entry: Entry, sample: int, unfinished: Transcript | None) -> Transcript:
+        return unfinished or Transcript(episode=self.episode(entry, sample), calls=[])
+
+    def episode(self, entry: Entry, sample: int) -> Episode:
+        signals = self.signals(entry)
+        judged = is_judged(signals, self.settings)
+        loop = self.settings.loop
+        return Episode(
+            task_id=entry.id,
+            sample=sample,
+            steered_by=signals.steered_by,
+            graded_by=signals.graded_by,
+            judged=judged,
+            judge_grades=judged and signals.judge_grades,
+            loop=loop if loop == "paper" or signals.doubts_tests else "plain",
+            tests=None if signals.writes_tests else (),
+        )

@@ -1,0 +1,69 @@
+"""What every command that solves tasks does before anything is spent."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+
+import structlog
+from jinja2 import TemplateSyntaxError
+
+from mulligan.orchestrator.config import Config
+from mulligan.orchestrator.console import Console
+from mulligan.orchestrator.errors import OK, InputError
+from mulligan.orchestrator.running import estimate
+from mulligan.orchestrator.running.plan import Plan
+from mulligan.orchestrator.tasks.corpus import Corpus
+from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.orchestrator.terminal import inert
+from mulligan.workers.kinds.base import Kind
+from mulligan.workers.prompts import Templates
+from mulligan.workers.search import web
+from mulligan.workers.settings import Settings
+
+log = structlog.get_logger()
+
+
+def rehearse(path: Path, config: Config, *arms: Settings) -> int:
+    """For --dry-run."""
+    with Console(config.output), TaskSet(path, config.settings) as tasks:
+        check_models(config.settings)
+        _check_templates(config.settings.prompts, tasks.kind)
+        for warning in tasks.warnings():
+            log.warning(warning)
+        print(inert(estimate.describe([Plan(tasks, each) for each in arms or [config.settings]])))
+    return OK
+
+
+def check_models(settings: Settings) -> None:
+    if not all(settings.model_for(role).model for role in settings.roles):
+        raise InputError("name a model with --model")
+    if settings.temperature_step and settings.model_for("actor").temperature is None:
+        raise InputError("--temperature-step needs a --temperature to start from")
+    retries = settings.strategy == "retry" and settings.max_trials > 1
+    repeats = settings.samples > 1 or (retries and not settings.temperature_step)
+    if repeats and settings.model_for("actor").temperature == 0:
+        log.warning("at temperature 0, retries and samples will mostly repeat the first answer")
+
+
+def get_ready_to_solve(plans: list[Plan], config: Config, console: Console) -> None:
+    """Several plans are an ablation's arms."""
+    _check_templates(config.settings.prompts, plans[0].tasks.kind)
+    if config.settings.search and not (config.output.redis or web.key()):
+        raise InputError(web.NO_KEY)
+    if config.settings.corpus:
+        corpus = Corpus(Path(config.settings.corpus).expanduser())
+        corpus.prepare(config.output.home_folder, console.say)
+        for plan in plans:
+            plan.corpus = corpus
+
+
+def _check_templates(users: Mapping[str, str], kind: Kind) -> None:
+    known, templates = Templates({}, kind.template_folder).sources, Templates(users)
+    for name in users:
+        if name not in known and not any(name in text for text in users.values()):
+            (closest,) = difflib.get_close_matches(name, known, 1, 0.0)
+            raise InputError(f"--prompts: nothing would use {name}; did you mean {closest}?")
+        try:
+            templates.compile(name)
+        except TemplateSyntaxError as error:
+            raise InputError(f"--prompts: {name}:{error.lineno}: {error.message}") from error

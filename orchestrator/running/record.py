@@ -1,0 +1,80 @@
+"""A run's record, as `run.json` holds it."""
+
+import hashlib
+import inspect
+import json
+import platform
+import uuid
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from mulligan import __version__
+from mulligan.orchestrator.running.plan import Plan
+from mulligan.workers import kinds
+from mulligan.workers.prompts import Templates
+
+_LIBRARIES = ("litellm", "celery", "redis", "docker")
+
+
+def new_id() -> str:
+    """Begins with a letter, so that nothing takes it for a number."""
+    return f"r{uuid.uuid4().hex[:11]}"
+
+
+def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, Any]:
+    tasks = plan.tasks
+    history = earlier or {
+        "run": new_id(),
+        "mark": new_id(),
+        "left_on": None,
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "reported_models": {},
+        "estimated_tokens": False,
+        "sandbox": None,
+        "other_sandboxes": [],
+        "set_by_workers": [],
+        "kind_versions": [],
+    }
+    return history | {
+        "command": plan.command,
+        "settings": plan.settings.model_dump(mode="json"),
+        "tasks": {
+            "file": tasks.path.name,
+            "sha256": tasks.sha256,
+            "digest": tasks.digest,
+            "count": tasks.count,
+            "benchmarks": sorted(tasks.benchmarks),
+        },
+        "samples": plan.origin,
+        "corpus": plan.corpus and plan.corpus.digest,
+        "frozen_memory": plan.frozen and plan.frozen.facts,
+        "kind_versions": list(dict.fromkeys([*history["kind_versions"], _kinds_version(plan)])),
+        "size": asdict(plan.size),
+        "languages": plan.languages,
+        "unanswered": plan.unanswered,
+        "merged_from": None,
+        "versions": {
+            "mulligan": __version__,
+            "python": platform.python_version(),
+            **{name: version(name) for name in _LIBRARIES},
+        },
+        "prompts": _templates(plan) if plan.calls_models else {},
+    }
+
+
+def _templates(plan: Plan) -> dict[str, str]:
+    kind = plan.tasks.kind
+    return Templates(plan.settings.prompts, kind.template_folder).used_by(kind.template_prefix)
+
+
+def _kinds_version(plan: Plan) -> str:
+    """A digest of its templates, and of a user's code. The summary notes a change in mid-run."""
+    kind = plan.tasks.kind
+    templates = Templates({}, kind.template_folder).used_by(kind.template_prefix)
+    digest = hashlib.sha256(json.dumps(templates if plan.calls_models else {}).encode())
+    if kinds.module_of(plan.tasks.kind_name):
+        digest.update(Path(inspect.getfile(type(kind))).read_bytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,150 @@
+"""Decides whether a command continues the run in a folder."""
+
+import json
+from typing import Any
+
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.memory import exports
+from mulligan.orchestrator.options import flag_of
+from mulligan.orchestrator.running.plan import Plan
+from mulligan.orchestrator.running.record import record_of
+from mulligan.orchestrator.storage import folder as files
+from mulligan.orchestrator.storage.folder import Digests, LockedFolder
+from mulligan.orchestrator.terminal import some_of
+from mulligan.sandbox import likeness
+from mulligan.workers.settings import LIMITS, ModelSettings, Settings
+
+_CHANGES_NO_ANSWER = {
+    *("api_base", "client", "price", "concurrency", "request_timeout", "wait_for_model"),
+    *("sandbox_reuse", "max_lessons", *LIMITS),
+    *("corpus", "field"),  # what comes of them is compared
+}
+_MAY_GROW = {"limit", "samples"}
+FREE_TO_CHANGE = (_CHANGES_NO_ANSWER - {"corpus", "field"}) | _MAY_GROW
+
+
+def with_stored_limits(settings: Settings, record: dict[str, Any] | None) -> Settings:
+    """A resume that names no limit keeps the stored one, and the price that it was reckoned in."""
+    if record is None:
+        return settings
+    stored = Settings.model_validate(record["settings"])
+    names = [*LIMITS, *record["set_by_workers"], *["price"] * (stored.model == settings.model)]
+    return settings.filled_in(names, stored)
+
+
+def begin_or_resume(
+    folder: LockedFolder, plan: Plan, sandbox: dict[str, str] | None, on_a_fleet: bool
+) -> dict[str, Any]:
+    """Write and return the run's record. Raises InputError if the folder holds another run."""
+    record = folder.run_record()
+    last_summary = folder.read_json(files.SUMMARY) or {}
+    if record and (differences := _differences(folder, record, plan, sandbox, last_summary)):
+        # A mistyped model name should not cost the user their folder.
+        spent = last_summary.get("usage", {}).get("calls") != 0 or record["left_on"]
+        if spent or record["command"] != "run":
+            raise InputError(
+                "\n  ".join([f"{folder.path} holds a different run:", *differences])
+                + "\nRepeat its command to resume it, or name another folder with --out."
+            )
+        folder.remove(files.LEDGER, files.RESULTS, files.TRANSCRIPTS, files.LESSONS)
+        record = None
+    if record and record["left_on"] and not on_a_fleet:
+        raise InputError(
+            f"{folder.path} has episodes in flight on the Redis at {record['left_on']}: resume it "
+            "with --redis, or they would be paid for twice. If that Redis is gone, name any other."
+        )
+    record = record_of(plan, record)
+    if sandbox and sandbox not in (known := [record["sandbox"], *record["other_sandboxes"]]):
+        record["sandbox"], *record["other_sandboxes"] = filter(None, [*known, sandbox])
+    folder.write_run_record(record)
+    if plan.frozen:
+        folder.write_lessons(exports.lines_of(plan.frozen.shelf))
+    folder.write_tasks(
+        Digests(id=it, task=digest, samples=plan.digests.get(it), chosen=plan.tasks.is_chosen(it))
+        for it, digest in plan.tasks.digests()
+    )
+    folder.remove(files.SUMMARY)  # from here on it would be out of date
+    return record
+
+
+def _differences(
+    folder: LockedFolder,
+    record: dict[str, Any],
+    plan: Plan,
+    sandbox: dict[str, str] | None,
+    last_summary: dict[str, Any],
+) -> list[str]:
+    tasks, settings = plan.tasks, plan.settings
+    if record["command"] != plan.command:
+        return [f"it was made by `mulligan {record['command']}`"]
+    refused_stage = (last_summary.get("stopped") or {}).get("never_answered")
+    if refused_stage in record["reported_models"]:  # it answered before this run last ended
+        refused_stage = None
+    found = setting_differences(
+        Settings.model_validate(record["settings"]), settings, refused_stage
+    )
+    if tasks.digest != record["tasks"]["digest"]:
+        file = f"the task file {tasks.path}"
+        found.append(_file_difference(file, folder.digests("task"), dict(tasks.digests())))
+    if plan.origin and plan.origin["digest"] != record["samples"]["digest"]:
+        found.append(_file_difference("the samples file", folder.digests("samples"), plan.digests))
+    if record["corpus"] != (plan.corpus and plan.corpus.digest):
+        found.append("the corpus differs")
+    if record["frozen_memory"] != (plan.frozen and plan.frozen.facts) and not found:
+        found.append("the lessons differ from those that the run froze")
+    if sandbox and record["sandbox"] and not found:
+        found = likeness.differences(record["sandbox"], sandbox)
+    return found
+
+
+def setting_differences(old: Settings, new: Settings, free_stage: str | None = None) -> list[str]:
+    """`free_stage` names a stage whose model has never answered, or "prompts": it may be mended."""
+    found = ["a judge is named for only one of them"] * (old.names_a_judge != new.names_a_judge)
+    for name in Settings.model_fields:
+        was, now = getattr(old, name), getattr(new, name)
+        if name in _MAY_GROW:
+            if (now or float("inf")) < (was or float("inf")):
+                found.append(f"{_changed(flag_of(name), was, now)}; it may only grow")
+        elif name == "ids":
+            if set(was or ()) != set(now or ()):
+                found.append(_changed("--ids", was, now))
+        elif name == "prompts":
+            differing = [each for each in sorted(was | now) if was.get(each) != now.get(each)]
+            found += [f"--prompts: {each} differs" for each in differing if free_stage != name]
+        elif name in _CHANGES_NO_ANSWER or name == "stages":
+            continue
+        elif name in ModelSettings.model_fields:
+            found += _model_differences(name, old, new, free_stage)
+        elif was != now:
+            found.append(_changed(flag_of(name), was, now))
+    return found
+
+
+def _model_differences(name: str, old: Settings, new: Settings, free: str | None) -> list[str]:
+    found: dict[str, None] = {}
+    for role in dict.fromkeys([*new.roles, *old.roles]):
+        was, now = getattr(old.model_for(role), name), getattr(new.model_for(role), name)
+        if was != now and role != free:
+            general = (was, now) == (getattr(old, name), getattr(new, name))
+            own = f"--{role}-model" if name == "model" and role != "actor" else f"{role} {name}"
+            found[_changed(flag_of(name) if general else own, was, now)] = None
+    return list(found)
+
+
+def _file_difference(file: str, stored: dict[str, str], now: dict[str, str]) -> str:
+    if not stored:  # the folder was collected from Redis, or merged
+        return f"{file} differs from the one that the run began with"
+    groups = {
+        "changed": [each for each in now if stored.get(each, now[each]) != now[each]],
+        "added": [each for each in now if each not in stored],
+        "removed": [each for each in stored if each not in now],
+    }
+    found = [f"{how} {some_of(ids)}" for how, ids in groups.items() if ids]
+    return f"{file} differs: {'; '.join(found) or 'its tasks are in another order'}"
+
+
+def _changed(what: str, was: object, now: object) -> str:
+    def shown(value: object) -> str:
+        return "not set" if value is None else json.dumps(value, ensure_ascii=False)
+
+    return f"{what} was {shown(was)}, and is now {shown(now)}"

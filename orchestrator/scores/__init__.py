@@ -1,0 +1,1 @@
+"""Figures from results: of one run, and of runs side by side."""

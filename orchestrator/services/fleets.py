@@ -1,0 +1,147 @@
+"""Where a run's stages are served: by a fleet that is already there, or by one of its own."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+import redis
+import structlog
+
+from mulligan import __version__
+from mulligan.orchestrator.errors import InputError, UserError
+from mulligan.orchestrator.running.plan import Plan
+from mulligan.orchestrator.services.crew import Crew, divide_slots
+from mulligan.orchestrator.services.embedded import PrivateRedis, find_redis
+from mulligan.orchestrator.storage import folder as files
+from mulligan.orchestrator.storage.folder import LockedFolder, check_settings
+from mulligan.workers.fleet import connection
+from mulligan.workers.fleet.ledger import Ledger, RunGoneError
+from mulligan.workers.fleet.policy import Policy
+from mulligan.workers.fleet.roster import FORMAT, Roster
+from mulligan.workers.records import Pool
+from mulligan.workers.telemetry import without_secrets
+
+log = structlog.get_logger()
+
+
+class Fleet:
+    """Workers that others started. Raises InputError if their Redis does not answer."""
+
+    private = False
+    backlog = 5000
+    """The episodes kept waiting in Redis; the rest wait on disk."""
+    poll_seconds = 0.2
+
+    def __init__(self, url: str | None) -> None:
+        if url is None:
+            raise InputError("name the fleet's Redis with --redis or MULLIGAN_REDIS")
+        self.url = url
+        try:
+            self.address = connection.address(url)
+            self.client = connection.connect(url, retries=0)
+            self.client.ping()
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                "--redis: expected redis://[:PASSWORD@]HOST[:PORT][/DB], rediss://... or "
+                "unix:///PATH, with special characters percent-encoded"
+            ) from error
+        except (redis.RedisError, OSError) as error:
+            raise InputError(self._failure(error)) from error
+        self.roster = Roster(self.client)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self.client.connection_pool.disconnect()
+        if isinstance(error, redis.RedisError):
+            raise UserError(self._failure(error)) from error
+        if isinstance(error, RunGoneError):
+            raise UserError(f"the run {error} is no longer in Redis") from error
+
+    def ledger(self, run: str) -> Ledger:
+        """Of a run that is there, and that this version can read."""
+        ledger, runs = Ledger(self.client, run), self.roster.runs()
+        if run not in runs or ledger.format() is None:
+            latest = f"; its latest are {', '.join(runs[-3:])}" if runs else ""
+            raise InputError(f"Redis at {self.address} has no run {run!r}{latest}")
+        if ledger.format() != FORMAT:
+            raise InputError(
+                f"the run {run} has format {ledger.format()}, and Mulligan {__version__} reads "
+                f"format {FORMAT}: use the version that submitted it"
+            )
+        if record := ledger.plan("record"):
+            check_settings(f"the run {run}", record)
+        return ledger
+
+    def delete(self, ledger: Ledger) -> None:
+        self.roster.close_run(ledger.run)
+        ledger.delete()
+        self.roster.remove_run(ledger.run)
+
+    def check_before_a_run(self) -> None:
+        for risk in self.risks():
+            log.warning(risk)
+        processes = self.roster.processes()
+        if processes and all(each.format != FORMAT for each in processes):
+            raise InputError(
+                f"the workers at {self.address} are of version {processes[0].version} (format "
+                f"{processes[0].format}), and this is {__version__} (format {FORMAT}): "
+                "use the same version for both"
+            )
+
+    def risks(self) -> list[str]:
+        """How this Redis could lose a run."""
+        facts = connection.server_facts(self.client, "default")
+        risks = []
+        if facts.get("maxmemory_policy", "noeviction") != "noeviction":
+            risks.append(
+                f"Redis may evict our keys, paid replies included: its maxmemory-policy is "
+                f"{facts['maxmemory_policy']}. Set it to noeviction."
+            )
+        if facts.get("aof_enabled") == 0:
+            risks.append("Redis keeps no log, so a restart would lose replies. Set appendonly yes.")
+        return risks
+
+    def tend(self) -> None:
+        """Restart what has died, if it is ours."""
+
+    def dismiss(self) -> None:
+        """Stop the workers, if they are ours."""
+
+    def _failure(self, error: Exception) -> str:
+        return without_secrets(f"Redis at {self.address} cannot be used: {error}")
+
+
+class PrivateFleet(Fleet):
+    private = True
+    backlog = 500
+    poll_seconds = 0.05
+
+    def __init__(
+        self, folder: LockedFolder, plan: Plan, home: Path, on_log: Callable[[str], None]
+    ) -> None:
+        pools: list[Pool] = ["model"] if plan.calls_models else []
+        if plan.languages:
+            pools.append("sandbox")
+        with contextlib.ExitStack() as stack:
+            server = PrivateRedis(find_redis(), folder.path / files.LEDGER, plan.calls_models)
+            self._server = stack.enter_context(server)
+            super().__init__(server.url)
+            slots = divide_slots(pools, min(plan.settings.concurrency, plan.size.episodes))
+            policy = Policy(private=True, home=home.absolute())
+            self._crew = Crew(server.url, slots, policy, on_log, [server.lifeline])
+            stack.pop_all()
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        with self._server:
+            self.dismiss()
+            super().__exit__(_type, error, _traceback)
+
+    def tend(self) -> None:
+        self._server.revive()
+        self._crew.revive()
+
+    def dismiss(self) -> None:
+        self._crew.__exit__()

@@ -1,0 +1,232 @@
+"""The run folder. It owns the episodes that have ended, and can be read without Redis."""
+
+import fcntl
+import json
+import os
+import shutil
+import socket
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, Self, TypeVar
+
+from pydantic import ValidationError
+
+from mulligan import __version__
+from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.storage.results import FORMAT, Format, Result, Transcript
+from mulligan.workers.records import Record
+from mulligan.workers.settings import Settings
+
+RUN, SUMMARY, TASK_DIGESTS = "run.json", "summary.json", "digests.jsonl"
+RESULTS, TRANSCRIPTS, LOG = "results.jsonl", "transcripts.jsonl", "log.jsonl"
+LEDGER, LESSONS, ABLATION = "ledger", "lessons.jsonl", "ablation.json"
+_LOCK, _DRAFT = ".lock", ".draft"
+_TOOL = "mulligan"
+
+RecordT = TypeVar("RecordT", bound=Record)
+
+
+class Digests(Record):
+    """Of one task of the file."""
+
+    format: Format = FORMAT
+    id: str
+    task: str
+    samples: str | None
+    chosen: bool
+    """Whether the run takes it."""
+
+
+class RunFolder:
+    """Reads a folder, also while a run writes to it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def run_record(self) -> dict[str, Any] | None:
+        """None if the folder is absent or empty. Raises InputError if it is someone else's."""
+        if not self.path.exists():
+            return None
+        if not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, not a run folder")
+        if {each.name for each in self.path.iterdir()} <= {_LOCK, _DRAFT}:
+            return None
+        record = self.read_json(RUN)
+        if record is None and (self.path / ABLATION).exists():
+            arm = min((each for each in self.path.iterdir() if each.is_dir()), default="ARM")
+            raise InputError(f"{self.path} holds an ablation: name one arm's folder, such as {arm}")
+        if record is None or record.get("tool") != _TOOL:
+            raise InputError(f"{self.path} is not a Mulligan run folder, and is not empty")
+        check_format(self.path / RUN, record)
+        check_settings(self.path / RUN, record)
+        return record
+
+    def existing_record(self) -> dict[str, Any]:
+        if (record := self.run_record()) is None:
+            raise InputError(f"{self.path} holds no run")
+        return record
+
+    def read_json(self, name: str) -> dict[str, Any] | None:
+        try:
+            value = json.loads((self.path / name).read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            raise InputError(f"{self.path / name}: not valid JSON: {error}") from error
+        return value if isinstance(value, dict) else None
+
+    def digests(self, of: str) -> dict[str, str]:
+        return {each.id: digest for each in self.tasks() if (digest := getattr(each, of))}
+
+    def tasks(self) -> Iterator[Digests]:
+        """In the file's order. A folder that `wait` filled has never seen the file."""
+        return self._read_lines(TASK_DIGESTS, Digests)
+
+    def results(self) -> Iterator[Result]:
+        return self._read_lines(RESULTS, Result)
+
+    def transcripts(self) -> Iterator[Transcript]:
+        """An episode that was taken up again has several, and the last is the whole."""
+        return self._read_lines(TRANSCRIPTS, Transcript)
+
+    def _read_lines(self, name: str, record: type[RecordT]) -> Iterator[RecordT]:
+        path = self.path / name
+        if not path.exists():
+            return
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    if line.strip():
+                        yield record.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+                except ValidationError as error:
+                    if not line.endswith(b"\n"):
+                        return  # its writer is still at it, or was killed
+                    cause = f"damaged, or of a later version ({_cause(error)})"
+                    raise InputError(f"{path}:{number}: {cause}") from error
+
+
+class LockedFolder(RunFolder):
+    """A folder that this process alone may write to."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.run_record()
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = (path / _LOCK).open("a")
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from error
+        if not try_lock(self._lock):
+            raise InputError(f"{path} is in use by another `mulligan` command")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    @property
+    def whereabouts(self) -> str:
+        return f"{socket.gethostname()}:{self.path.resolve()}"
+
+    def write_run_record(self, record: dict[str, Any]) -> None:
+        self.write_json(RUN, {"tool": _TOOL, "format": FORMAT, **record})
+
+    def write_json(self, name: str, value: dict[str, Any]) -> None:
+        self._replace(name, [json.dumps(value, indent=2).encode() + b"\n"])
+
+    def write_lessons(self, lines: Iterable[str]) -> None:
+        self._replace(LESSONS, (f"{each}\n".encode() for each in lines))
+
+    def write_tasks(self, tasks: Iterable[Digests]) -> None:
+        self._replace(TASK_DIGESTS, map(_line, tasks))
+
+    def append(self, results: list[Result], transcripts: list[Transcript]) -> None:
+        """On disk when it returns. Transcripts go first: a result can be made again from one."""
+        for name, records in ((TRANSCRIPTS, transcripts), (RESULTS, results)):
+            with (self.path / name).open("ab") as file:
+                _write_durably(file, map(_line, records))
+
+    def mend(self) -> None:
+        """Cut off a last line that a kill left unfinished. Its episode is still in the ledger."""
+        for name in (TRANSCRIPTS, RESULTS):
+            with (self.path / name).open("a+b") as file:
+                end = file.tell()
+                file.seek(max(end - 1, 0))
+                if file.read(1) in (b"", b"\n"):
+                    continue
+                file.seek(0)
+                (last,) = deque(file, maxlen=1)
+                try:
+                    json.loads(last)
+                except ValueError:
+                    file.truncate(end - len(last))
+                else:
+                    file.write(b"\n")
+
+    def rewrite_transcripts(self, transcripts: Iterable[Transcript]) -> None:
+        self._replace(TRANSCRIPTS, map(_line, transcripts))
+
+    def rewrite_results(self, results: Iterable[Result]) -> None:
+        self._replace(RESULTS, map(_line, results))
+
+    def remove(self, *names: str) -> None:
+        for path in (self.path / name for name in names):
+            if path.is_dir():
+                # Renamed first, so that a kill leaves all of it or none.
+                discarded = path.with_name(f".{path.name}.discarded")
+                shutil.rmtree(discarded, ignore_errors=True)
+                shutil.rmtree(path.rename(discarded), ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
+
+    def _replace(self, name: str, chunks: Iterable[bytes]) -> None:
+        with (self.path / _DRAFT).open("wb") as file:
+            _write_durably(file, chunks)
+        (self.path / _DRAFT).replace(self.path / name)
+
+
+def check_format(path: Path, record: dict[str, Any]) -> None:
+    if record.get("format") != FORMAT:
+        raise InputError(
+            f"{path} has format {record.get('format')}, and this version of "
+            f"Mulligan reads format {FORMAT}: upgrade it"
+        )
+
+
+def check_settings(where: Path | str, record: dict[str, Any]) -> None:
+    try:
+        Settings.model_validate(record["settings"])
+    except ValidationError as error:
+        raise InputError(
+            f"{where} has a setting that Mulligan {__version__} cannot read ({_cause(error)}). "
+            f"It was written by {record['versions']['mulligan']}."
+        ) from error
+
+
+def _cause(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    return ": ".join([*map(str, problem["loc"]), problem["msg"]])
+
+
+def try_lock(file: IO[Any]) -> bool:
+    """The lock lasts until every process that has the file open has closed it, or died."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        raise InputError(f"{file.name}: cannot lock it here: {error.strerror}") from error
+    return True
+
+
+def _line(record: Record) -> bytes:
+    # In ASCII: some readers split lines at U+2028, and some assume their locale's encoding.
+    return record.model_dump_json(ensure_ascii=True).encode() + b"\n"
+
+
+def _write_durably(file: IO[bytes], chunks: Iterable[bytes]) -> None:
+    file.writelines(chunks)
+    file.flush()
+    os.fsync(file.fileno())
