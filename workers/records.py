@@ -16,11 +16,12 @@ class Record(BaseModel):
     """A value that does not change, and is stored as JSON."""
 
     # Built on first use, since most processes need few of them.
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, validate_by_name=True, defer_build=True)
 
 
 class _MadeByKinds(Record):
-    model_config = ConfigDict(extra="forbid")  # or a misspelt `feedback` would be lost unnoticed
+    # Or a misspelt `feedback` would be lost unnoticed, and a NaN could not be read back.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Move(Record):

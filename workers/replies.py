@@ -33,8 +33,10 @@ class Block:
 def final_text(reply: str) -> str:
     """The reply without its thinking, and without what follows a leaked end-of-text marker."""
     text = reply.replace("\r\n", "\n")
-    endings = (it for it in reversed(list(_END_OF_THINKING.finditer(text))) if not _is_quoted(it))
-    if ending := next(endings, None):
+    endings = list(_END_OF_THINKING.finditer(text))[::-1]
+    # Thinking that was opened has to end somewhere, and an apostrophe may look like a quote.
+    last_resort = endings[0] if endings and _UNFINISHED_THINKING.match(text) else None
+    if ending := next((each for each in endings if not _is_quoted(each)), last_resort):
         text = text[ending.end() :]
     if _UNFINISHED_THINKING.match(text):
         return ""
@@ -55,7 +57,8 @@ def _is_quoted(marker: re.Match[str]) -> bool:
 def _is_remark(marker: re.Match[str]) -> bool:
     """Whether it is in a comment or a docstring of a fenced block."""
     *earlier, code = marker.string[: marker.start()].split("```")
-    commented = re.search("#|//", _CLOSED_QUOTE.sub("", code.rpartition("\n")[2]))
+    sign = "//" if re.match(r"(?:javascript|js|rust|rs)\b", code, re.IGNORECASE) else "#"
+    commented = sign in _CLOSED_QUOTE.sub("", code.rpartition("\n")[2])
     return len(earlier) % 2 == 1 and bool(commented or code.count('"""') % 2)
 
 

@@ -189,7 +189,8 @@ class TaskSet:
             written.pop(name, None)
         for name, path in self._files_of(row).items():
             if os.path.isfile(path):
-                written[name] = hashlib.sha256(Path(path).read_bytes()).hexdigest()
+                files = [Path(path), *self.kind.files_beside(Path(path))]
+                written[name] = [hashlib.sha256(each.read_bytes()).hexdigest() for each in files]
         return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()[:16]
 
     def _files_of(self, fields: dict[str, Any]) -> dict[str, str]:
@@ -205,6 +206,9 @@ class TaskSet:
         kind = self.kind
         try:
             task, key = kind.read(fields | self._files_of(fields))
+            if self.kind_name not in kinds.OURS:  # what JSON cannot hold would fail in a worker
+                for each in filter(lambda it: isinstance(it, Record), (task, key)):
+                    each.model_validate_json(each.model_dump_json())
         except TaskError:
             raise
         except Exception as error:  # a user's kind, such as on a field that the row lacks

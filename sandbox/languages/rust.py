@@ -7,7 +7,7 @@ from mulligan.sandbox.languages.base import Language, Program
 from mulligan.sandbox.types import Job, Verdict
 
 _BUILD = ["rustc", "-", "--edition=2021", "--crate-name=solution", "--cap-lints=allow", "-omain"]
-_MAIN = re.compile(r"^([ \t]*(?:pub\s+)?fn\s+)main\b", re.M)
+_MAIN = re.compile(r"((?:^|[;}])[ \t]*(?:pub\s+)?fn\s+)main\b", re.M)
 _ITEM = re.compile(
     r"^(?:#\[.*\]\s+)*(?:pub )?"
     r"(?:(?:const |async |unsafe )*fn|struct|enum|const|static(?: mut)?|type|trait) (\w+)",

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from mulligan.orchestrator.tasks.taskset import TaskSet
 from support.kills import run_with_a_kill
 from support.model_server import Failure
 from support.project import MULLIGAN, wait_until
@@ -129,6 +130,18 @@ def test_textworld_on_many_threads_and_after_a_kill(project, serve, game):
     assert "`look` had the same result 4 times" in stuck["feedback"]
     assert (len(stuck["moves"]), stuck["passed"], stuck["score"] > 0) == (6, False, True)
     assert stuck["moves"][0]["observation"] == "That is not a command of this game."
+
+
+def test_a_games_digest_covers_both_of_its_files(project):
+    (project.folder / "g.z8").write_bytes(b"a game")
+    project.write_tasks({"id": 1, "env": "textworld", "game": "g.z8"})
+    digests = set()
+    for text in ("{}", "{}", "[]"):
+        (project.folder / "g.json").write_text(text)
+        with TaskSet(project.folder / "tasks.jsonl") as tasks:
+            digests.add(tasks.digest)
+
+    assert len(digests) == 2
 
 
 def test_what_a_game_lacks_is_named_before_anything_is_spent(project, world):

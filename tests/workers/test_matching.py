@@ -14,6 +14,9 @@ from mulligan.workers.kinds.qa.matching import f1, matches
         ("-$3", "-3"),
         ("A", "a"),
         ("B52", "B-52"),
+        ("$1,234.5 million", "1234.5 million"),
+        ("**-5** C", "-5 C"),
+        ("No.5", "No5"),
         ("2.5 KM.", "2.5 km"),
     ],
 )
@@ -32,6 +35,9 @@ def test_equal_answers(answer, gold):
         ("the", "A"),
         ("1.5 million", "15 million"),
         ("-1/2", "1/2"),
+        ("-$5 million", "$5 million"),
+        (".5 inch", "5 inch"),
+        ("x=-3", "x=3"),
         ("it was -5 C", "It was 5 C"),
     ],
 )

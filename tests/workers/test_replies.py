@@ -92,6 +92,15 @@ REPLIES = {
             ("a table that is set", "", f"{TABLE}\nfor n in range(9): T[n] = f(n)"),
         ]
     },
+    "a demo that clears a table": (
+        f"{TABLE}\nt = input()\nfor _ in t: T.clear(); T.append(f(1))",
+        TABLE,
+    ),
+    "marker after a division": (
+        "```python\ndef f(xs): 4 // 2<|endoftext|>More\n",
+        "def f(xs): 4 // 2",
+    ),
+    "primes around the end of thinking": (f"<think>So f'(2) = 4.</think>As f'(x) says:\n{F}", F),
     "a demo of a table": (f"```python\n{TABLE}\nprint(f(1), T.count(1))\n```", TABLE),
     "a syntax error": ("def f(xs):\n    return (", "def f(xs):\n    return ("),
     "another name": ("```python\ndef g(): pass\n```", "def g(): pass"),

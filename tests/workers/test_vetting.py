@@ -16,6 +16,26 @@ LAYOUTS = [
     ("python", "def test_a(): assert f(1) == 2\ndef main(): test_a()"),
     ("python", "def test_a(n=1):\n assert f(n) == 2\n if n: test_a(0)\ndef g(): pass\ntest_a()"),
     ("python", "assert f\ndef same(a): assert a == 2\ndef test_a(): same(f(1))"),
+    (
+        "python",
+        "class TestA:\n def test_a(self): assert f(1) == 2\n"
+        "class TestB(TestA):\n def test_b(self): assert f",
+    ),
+    ("python", "def test_a(): assert f(1) == 2\ndef run(how): test_a()\ndef test_b(): assert f"),
+    (
+        "python",
+        "import unittest\nclass Base(unittest.TestCase):\n def setUp(self): self.n = 2\n"
+        "class TestF(Base):\n def test_a(self): self.assertEqual(f(1), self.n)",
+    ),
+    ("javascript", "function check(a, b) { assert.equal(a, b); } check(f(1), 2);"),
+    ("javascript", "const near = (a, b) => Math.abs(a - b) < 1e-6; assert(near(f(1), 2));"),
+    ("javascript", "const twice = (a) => Math.abs(2 * a)\nassert.equal(f(1), twice(1))"),
+    ("javascript", "const { strictEqual } = require('node:assert');\nstrictEqual(f(1), 2);"),
+    ("javascript", "const assert = require('assert'); assert.strictEqual(f(1), 2);"),
+    ("javascript", "function fail() { throw 1 }\nfunction check(a, b) {}\nassert.equal(f(1), 2);"),
+    ("rust", "fn check(a: i32, b: i32) { assert_eq!(a, b); } fn main() { check(f(1), 2); }"),
+    ("rust", "fn one() -> i32 { 1 } fn test_a() { assert_eq!(f(one()), 2); }"),
+    ("rust", "use std::collections::HashMap; assert_eq!(f(1), 2);"),
     ("javascript", "function run() {\n  assert.equal(f(1), 2);\n}"),
     ("javascript", "const same = (a) => assert.equal(a, 2);\nconst main = () => same(f(1));"),
     ("javascript", "const testCases = [[1, 2]];\nassert.equal(f(1), 2);"),

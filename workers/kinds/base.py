@@ -75,16 +75,20 @@ class Kind(ABC):
 
     def read(self, row: Mapping[str, Any]) -> tuple[Any, Any]:
         """The task and its key, each with the fields that its type names. Raises TaskError."""
-        if self.task_type is not Task:
-            return _filled(self.task_type, row), _filled(self.key_type, row)
-        others = {name: value for name, value in row.items() if name not in self.used_fields}
-        return Task(prompt=text_field(row, "prompt"), fields=others), _filled(self.key_type, row)
+        given = {name: value for name, value in row.items() if value not in (None, "")}
+        visible = given
+        if issubclass(self.task_type, Task):
+            others = {name: value for name, value in row.items() if name not in self.used_fields}
+            visible = given | {"prompt": text_field(row, "prompt"), "fields": others}
+        return _filled(self.task_type, visible), _filled(self.key_type, given)
 
     @property
     def used_fields(self) -> Collection[str]:
         """Those of a row that `read` takes. The others come back as `extra`."""
-        visible = ["prompt"] if self.task_type is Task else self.task_type.model_fields
-        return {*visible, *self.key_type.model_fields}
+        declared = self.task_type.model_fields | self.key_type.model_fields
+        if issubclass(self.task_type, Task):
+            del declared["fields"]
+        return {*declared, *(each.alias for each in declared.values() if each.alias)}
 
     def act(self, task: Any, memory: Memory, tools: Tools) -> Attempt:
         prompt = tools.prompt(f"{self.template_prefix}_act", task=task, memory=memory)
@@ -123,6 +127,10 @@ class Kind(ABC):
 
     path_fields: Collection[str] = ()
     """Fields that name a file, which is looked for beside the task file."""
+
+    def files_beside(self, path: Path) -> list[Path]:
+        """Others that are read with such a file."""
+        return []
 
     def explain_defect(self, attempt: Attempt) -> str:
         return str(attempt.facts.get("why") or DEFECTS.get(str(attempt.defect), attempt.defect))

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 
 from mulligan.sandbox.languages.base import Language
-from mulligan.workers.kinds.base import TaskError
 
-_NOT_CODE = re.compile(
+NOT_CODE = re.compile(
     r"//[^\n]*|/\*.*?\*/"
     r"|[&<]'\w+\b(?!')|'\w+(?=>|: *(?:loop|for|while)\b)"  # Rust's lifetimes and labels
     r"|(?:(?<=[(,=:!&|?])|(?<=return)) */(?![/*])(?:\\.|\[[^\]\n]*\]|[^/\\\n\[])+/"  # a RegExp
@@ -16,17 +15,11 @@ _NOT_CODE = re.compile(
 _TRAILING_COMMENT = re.compile(r"(?:^[ \t]*(?://.*|/?\*.*)?\n)*\Z", re.M)
 _IMPORT = re.compile(r"^(?:use .*;|import .* from .*|(?:const|let|var) .*= require\(.*)$", re.M)
 _STARTS_ASSERT = re.compile(r"^\s*(?:[-*] |\d+[.)] )?`*((?:console\.)?assert[\w.]*!?\()", re.M)
-_FUNCTION = re.compile(
-    r"[\w ]*\b(?:fn|function)\b"
-    r"|[\w$ ]*= *(?:async *)?(?:function\b|(?:\([^()]*\)|[\w$]+) *=>)"
-)
-_TAKES_NOTHING = re.compile(r"[^(>]*\(\s*\)")
-_CAN_FAIL = re.compile(r"assert|throw|panic")
 
 
 def depth(code: str, brackets: str = "{}") -> int:
     """How many brackets are still open at the end."""
-    bare = _NOT_CODE.sub("", code)
+    bare = NOT_CODE.sub("", code)
     return bare.count(brackets[0]) - bare.count(brackets[1])
 
 
@@ -85,7 +78,7 @@ def _bare_code(text: str, language: Language, entry_point: str) -> str:
 def _with_what_it_needs(code: str, earlier: list[str], language: Language) -> str:
     for block in reversed(earlier):
         theirs = set(dict(definitions(block, language)))
-        ours, used = set(dict(definitions(code, language))), _words(code)
+        ours, used = set(dict(definitions(code, language))), set(re.findall(r"[\w$]+", code))
         if theirs & used and not theirs & ours:
             code = f"{block}\n\n{code}"
         elif not theirs:
@@ -101,55 +94,3 @@ def asserts(text: str) -> Iterator[str]:
         ends = (match.end() for match in re.finditer(r"\)(?=[;`\s]*(?://.*)?$)", rest, re.M))
         if end := next((end for end in ends if not depth(rest[:end], "()")), None):
             yield f"{rest[:end]};"
-
-
-def with_calls(test: str, language: Language, entry_point: str) -> str:
-    """The test, with a call for each checking function that it only defines.
-
-    Raises TaskError if it could not fail.
-    """
-    code = _NOT_CODE.sub("", test)
-    functions = {
-        name: _function_at(code, start)
-        for name, start in definitions(code, language)
-        if _FUNCTION.match(code, start)
-    }
-    has_rusts_main = re.search(r"\bfn +main\b", code)
-    calls, idle = [], []
-    for name, source in functions.items():
-        if name in _words(code.replace(source, "", 1)) or (name == "main" and has_rusts_main):
-            continue
-        named_so = re.match(r"check|test|verify", name, re.IGNORECASE)
-        may_check = _CAN_FAIL.search(source) or _words(source) & (functions.keys() - {name})
-        if _TAKES_NOTHING.match(source) and (named_so or may_check):
-            calls.append(f"{name}();")
-        elif named_so:
-            calls.append(f"{name}({entry_point});")
-        else:
-            idle.append(name)
-    if calls and has_rusts_main:
-        raise TaskError(f"never runs `{calls[0]}`")
-    for name in idle:
-        code = code.replace(functions[name], "", 1)
-    if not (calls or _CAN_FAIL.search(_IMPORT.sub("", code))):
-        raise TaskError(
-            f"defines `{idle[0]}` and never runs it"
-            if idle
-            else f"checks nothing: it needs a line like `{language.assertion}`"
-        )
-    return "\n".join([test, *calls])
-
-
-def _function_at(code: str, start: int) -> str:
-    """`code` is without its strings and comments."""
-    source, still_open = "", 0
-    for line in code[start:].splitlines(keepends=True):
-        source += line
-        still_open += sum(map(line.count, "({")) - sum(map(line.count, ")}"))
-        if still_open <= 0 and re.search(r"\{|=>\s*\S", source):
-            break
-    return source
-
-
-def _words(code: str) -> set[str]:
-    return set(re.findall(r"[\w$]+", code))

@@ -150,7 +150,7 @@ def _without_demo(code: str, entry_point: str) -> str:
             tries_it
             and not statement.col_offset
             and not _builds_on(statement, stored, {*needed, entry_point})
-            and tables.isdisjoint(map(_changed_in_place, ast.walk(statement)))
+            and not _fills(statement, tables, demo - {entry_point})
         ):
             demo |= stored
             dropped.append(statement)
@@ -167,12 +167,21 @@ def _builds_on(statement: ast.stmt, stored: set[str], needed: set[str]) -> bool:
     return not stored.isdisjoint(needed)
 
 
-def _changed_in_place(node: ast.AST) -> str | None:
-    """`T` for `T[n] = f(n)` and `T.append(f(n))`."""
-    match node:
-        case ast.Subscript(ctx=ast.Store()) | ast.Expr(ast.Call(ast.Attribute())):
-            return re.split(r"\W", ast.unparse(node))[0]
-    return None
+def _fills(statement: ast.stmt, tables: set[str], demo: set[str]) -> bool:
+    """As in `T[n] = f(n)` or `T.append(f(n))`, with no part in trying the answer out."""
+    filled = False
+    for node in ast.walk(statement):
+        match node:
+            case ast.Assert():
+                return False
+            case ast.Name(name) if name == "print" or name in demo:
+                return False
+            case (
+                ast.Subscript(ctx=ast.Store())
+                | ast.Attribute(attr="append" | "add" | "extend" | "update")
+            ):
+                filled = filled or re.split(r"\W", ast.unparse(node))[0] in tables
+    return filled
 
 
 def _with_what_it_needs(code: str, other_blocks: list[str]) -> str:

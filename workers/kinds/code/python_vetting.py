@@ -22,20 +22,30 @@ def runnable(test: str, entry_point: str) -> str:
     checks = [statement for statement in tree.body if any(map(_can_fail, ast.walk(statement)))]
     if not checks:
         raise TaskError("checks nothing: it needs an `assert`")
+    everything = [each for each in tree.body if isinstance(each, _Definition)]
     # The sandbox runs a TestCase by itself.
-    definitions = [it for it in tree.body if isinstance(it, _Definition) and not _is_test_case(it)]
+    definitions = [each for each in everything if not _is_test_case(_lineage(each, everything))]
     running = _reached([each for each in tree.body if each not in definitions], definitions)
-    idle = {each: _reached([each], definitions) for each in definitions if each not in running}
-    calls = []
-    for definition, reached in idle.items():
-        is_outermost = sum(definition in each for each in idle.values()) == 1
-        if is_outermost and not reached.isdisjoint(checks):
-            tries_it = any(entry_point in syntax.names_used(each) for each in reached)
-            calls += _calls_for(definition, entry_point, tries_it)
-    if not calls and running.isdisjoint(checks):
-        name = next(each.name for each in idle if each in checks)
+    reach = {each: _reached([each], definitions) for each in definitions}
+    calls: dict[ast.stmt, list[str]] = {}
+    for each in sorted(definitions, key=lambda each: -len(reach[each])):  # the outermost first
+        if each not in running and not reach[each].isdisjoint(checks):
+            tries_it = any(entry_point in syntax.names_used(it) for it in reach[each])
+            calls[each] = _calls_for(_lineage(each, definitions), entry_point, tries_it)
+            running |= reach[each] if calls[each] else set()
+    if running.isdisjoint(checks):
+        name = next(each.name for each in definitions if each in checks)
         raise TaskError(f"defines `{name}` and never runs it")
-    return "\n".join([test, *calls])
+    return "\n".join([test, *(call for each in definitions for call in calls.get(each, ()))])
+
+
+def _lineage(definition: _Definition, definitions: list[_Definition]) -> list[_Definition]:
+    """The definition and, for a class, those that it extends among these."""
+    found = [definition]
+    for heir in found:
+        bases = {ast.unparse(each) for each in getattr(heir, "bases", ())}
+        found += [each for each in definitions if each.name in bases and each not in found]
+    return found
 
 
 def _reached(statements: list[ast.stmt], definitions: list[_Definition]) -> set[ast.stmt]:
@@ -47,31 +57,34 @@ def _reached(statements: list[ast.stmt], definitions: list[_Definition]) -> set[
     return set(found)
 
 
-def _calls_for(definition: _Definition, entry_point: str, tries_it: bool) -> list[str]:
-    name = definition.name
+def _calls_for(lineage: list[_Definition], entry_point: str, tries_it: bool) -> list[str]:
+    definition, name = lineage[0], lineage[0].name
     if name != "check" and not name.lower().startswith("test"):
-        ready = isinstance(definition, syntax.Function) and _is_plain(definition, 0)
-        return [f"{name}()"] if ready and tries_it else []
+        return [f"{name}()"] if tries_it and _takes(definition, 0) else []
     if isinstance(definition, ast.ClassDef):
-        methods = [each for each in definition.body if isinstance(each, syntax.Function)]
-        if all(_is_plain(each, 1) and not each.name.startswith("setup") for each in methods):
-            return [f"{name}().{each.name}()" for each in methods if each.name.startswith("test")]
-    elif _is_plain(definition, 0):
-        return [f"{name}()"]
-    elif _is_plain(definition, 1) and (
-        name == "check" or definition.args.args[0].arg == "candidate"
-    ):
+        methods = [it for each in lineage for it in each.body if isinstance(it, syntax.Function)]
+        tests = {each.name: each for each in reversed(methods) if each.name.startswith("test")}
+        needs_set_up = any(each.name.lower().startswith("setup") for each in methods)
+        if not needs_set_up and all(_takes(each, 1) for each in tests.values()):
+            return [f"{name}().{each}()" for each in reversed(tests)]
+    elif _takes(definition, 1) and (name == "check" or definition.args.args[0].arg == "candidate"):
         return [f"{name}({entry_point})"]
+    elif _takes(definition, 0):
+        return [f"{name}()"]
     raise TaskError(f"defines `{name}`, which only a test framework could run: call it yourself")
 
 
-def _is_plain(function: syntax.Function, arguments: int) -> bool:
-    simple = isinstance(function, ast.FunctionDef) and not function.decorator_list
-    return simple and len(function.args.args) == arguments
+def _takes(definition: _Definition, arguments: int) -> bool:
+    """Whether it is a plain function that can be called with so many."""
+    if not isinstance(definition, ast.FunctionDef) or definition.decorator_list:
+        return False
+    most = len(definition.args.args)
+    return most - len(definition.args.defaults) <= arguments <= most
 
 
-def _is_test_case(statement: ast.stmt) -> bool:
-    return any("TestCase" in ast.unparse(base) for base in getattr(statement, "bases", ()))
+def _is_test_case(lineage: list[_Definition]) -> bool:
+    bases = (base for each in lineage for base in getattr(each, "bases", ()))
+    return any("TestCase" in ast.unparse(each) for each in bases)
 
 
 def _asserts_a_tuple(node: ast.AST) -> bool:

@@ -9,7 +9,13 @@ from mulligan.sandbox import languages
 from mulligan.sandbox.languages.base import Language
 from mulligan.sandbox.types import IOTest, Job
 from mulligan.workers.kinds.base import MissingFieldError, TaskError
-from mulligan.workers.kinds.code import braces, python_prompt, python_vetting, syntax
+from mulligan.workers.kinds.code import (
+    braces,
+    braces_vetting,
+    python_prompt,
+    python_vetting,
+    syntax,
+)
 from mulligan.workers.records import Record
 
 Test = str | IOTest
@@ -155,10 +161,8 @@ def _runnable(tests: list[Test], field: str, entry_point: str, language: Languag
         try:
             if language.name == "python":
                 test = python_vetting.runnable(test, entry_point)
-            elif "#[test]" in test:
-                raise TaskError("uses #[test], which only cargo runs: call it from `fn main`")
             else:
-                test = braces.with_calls(test, language, entry_point)
+                test = braces_vetting.runnable(test, language, entry_point)
         except TaskError as error:
             raise TaskError(f"test {number} of `{field}` {error}") from error
         runnable.append(test)

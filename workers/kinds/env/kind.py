@@ -3,6 +3,7 @@
 import contextlib
 import zlib
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from mulligan.workers import replies, trajectory
@@ -43,6 +44,9 @@ class EnvironmentKind(Kind):
 
     def evidence(self, attempt: Attempt) -> str:
         return f"The game, which was won, began:\n{attempt.facts['opening']}"
+
+    def files_beside(self, path: Path) -> list[Path]:
+        return [path.with_suffix(".json")] if path.suffix == ".z8" else []
 
     def modules_needed(self, task: Game) -> list[str]:
         return [task.module]

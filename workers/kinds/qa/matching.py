@@ -13,7 +13,7 @@ _NUMBER = re.compile(
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:an?|the)\b")
 _FIGURE = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?|\.\d+", re.ASCII)
-_SIGNED_OR_DECIMAL = re.compile(r"(?:^|(?<=[\s(]))-\d+(?:\.\d+)?|\d+\.\d+")
+_SIGNED_OR_DECIMAL = re.compile(r"(?<![\w)])-\d*\.?\d+|(?<![a-zA-Z.])\d*\.\d+")
 _LINKING_WORDS = {"a", "an", "the", "of", "and", "or", "in", "on", "at", "to", "for", "by", "s"}
 _MASK = "[answer]"
 
@@ -26,7 +26,7 @@ def matches(answer: str, gold: str) -> bool:
     if (ours is not None or theirs is not None) and _digits(answer) != _digits(gold):
         return False
     # And "1.5 million" would equal "15 million".
-    if _SIGNED_OR_DECIMAL.findall(answer) != _SIGNED_OR_DECIMAL.findall(gold):
+    if _signed_or_decimal(answer) != _signed_or_decimal(gold):
         return False
     words = normalised(gold)
     return normalised(answer) == words if words else answer.strip().lower() == gold.strip().lower()
@@ -80,3 +80,7 @@ def normalised(text: str) -> str:
 
 def _digits(text: str) -> list[str]:
     return re.findall(r"-?\.?\d+(?:\.\d+)?", re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))
+
+
+def _signed_or_decimal(text: str) -> list[str]:
+    return _SIGNED_OR_DECIMAL.findall(re.sub(r"[$€£]|(?<=\d),(?=\d{3}\b)", "", text))
