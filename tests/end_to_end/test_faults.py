@@ -194,7 +194,7 @@ def test_messages_that_come_twice_or_never(fleet, project, serve, fate):
 
 
 def test_the_docker_engine_restarted_under_an_evaluation(fleet, project, serve):
-    project.use_new_sandboxes()
+    project.use_default_sandbox()
     server = serve(lambda request: slow_adder(number_of(request), 1))
     project.write_tasks(adder(1), adder(2))
     engine = DockerEngine(tempfile.mkdtemp(prefix="mulligan-engine-"))

@@ -63,6 +63,7 @@ def reasons(project):
 
 
 def test_every_form_of_answer_is_graded_and_no_task_leaves_the_denominator(project):
+    project.use_default_sandbox()
     project.write_tasks(FUNCTION, adder(1))
     samples = [
         {"task_id": "Bench/0", "completion": "    return math.sqrt(x)\n"},

@@ -49,7 +49,6 @@ def test_the_manuals_commands_work(project, fleet, serve, way):
         "PATH": f"{MULLIGAN.parent}:{project.environment['PATH']}",
         "MULLIGAN_API_BASE": server.url,
         "MULLIGAN_MAX_TRIALS": "2",
-        "MULLIGAN_SANDBOX": "bubblewrap",
     }
 
     for name in way:

@@ -23,6 +23,7 @@ class StallsOnRepairs:
 
 
 def start_and_stall(project, serve):
+    project.environment["MULLIGAN_SANDBOX"] = "docker"
     script = StallsOnRepairs()
     server = serve(script)
     project.write_tasks(*map(adder, range(8)))
@@ -59,7 +60,7 @@ def test_kill_9_of_every_process_repeats_only_calls_in_flight(project, serve):
 
 
 def test_kill_9_of_the_command_alone_takes_its_services_with_it(project, serve):
-    project.use_new_sandboxes()
+    project.use_default_sandbox()
     server, process = start_and_stall(project, serve)
 
     process.kill()
@@ -104,7 +105,7 @@ def test_a_reply_that_arrives_while_stopping_is_kept(project, serve):
 
 
 def test_an_interrupt_removes_a_container_that_is_still_running(project, serve):
-    project.use_new_sandboxes()
+    project.use_default_sandbox()
     server = serve(lambda _: fenced("def add1(x):\n    while True: pass"))
     project.write_tasks(adder(1))
     process = project.start_run(server, "--sandbox", "docker", "--timeout", 200)

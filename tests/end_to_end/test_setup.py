@@ -60,6 +60,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(project, serve, name):
 
 
 def test_with_no_sandbox_the_run_refuses_and_says_how_to_get_one(project, serve, tmp_path):
+    project.use_default_sandbox()
     server = serve(right_adder)
     project.write_tasks(adder(1))
     bare = {
@@ -82,6 +83,7 @@ def test_with_no_redis_the_run_names_a_command_with_and_without_root(project, se
 
 
 def test_bubblewrap_serves_where_no_engine_answers_in_a_deep_odd_folder(project, serve, tmp_path):
+    project.use_default_sandbox()
     project.write_tasks(adder(1))
     project.out = tmp_path / ("deep " * 30) / "a #?%'\" é"
     elsewhere = {"DOCKER_HOST": f"unix://{tmp_path}/none", "CELERY_BROKER_URL": "memory://"}
@@ -93,6 +95,7 @@ def test_bubblewrap_serves_where_no_engine_answers_in_a_deep_odd_folder(project,
 
 
 def test_doctor_finds_this_machine_ready(project):
+    project.use_default_sandbox()
     lines = project.mulligan("doctor").stdout.splitlines()
 
     working = {line.split()[1] for line in lines if line.startswith("ok")}
@@ -145,6 +148,7 @@ def test_an_installed_copy_runs_outside_the_checkout(project, serve, tmp_path, s
     call(uv, "venv", "-p", sys.executable, venv)
     call(uv, "pip", "install", "-p", venv, "-c", ROOT / "requirements.lock", package)
     shutil.rmtree(copy)
+    project.use_default_sandbox()
     project.command = venv / "bin/mulligan"
     project.write_tasks(adder(1))
 

@@ -14,6 +14,8 @@ import psutil
 
 MULLIGAN = Path(sys.executable).with_name("mulligan")
 _KEPT = ("PATH", "HOME", "DOCKER_HOST", "DOCKER_CONTEXT", "XDG_RUNTIME_DIR", "MULLIGAN_IMAGE")
+# For tests that are about something else: with containers, they would take minutes more.
+_QUICK_SANDBOX = {"MULLIGAN_SANDBOX": "bubblewrap", "MULLIGAN_SANDBOX_REUSE": "50"}
 
 
 def wait_until(condition, seconds=120):
@@ -35,11 +37,12 @@ class Project:
         self._mark = uuid.uuid4().hex
         self.environment = {name: os.environ[name] for name in _KEPT if name in os.environ}
         self.environment |= {"TEST_MARK": self._mark, "XDG_DATA_HOME": str(folder / "data")}
-        self.environment["MULLIGAN_SANDBOX_REUSE"] = "50"  # a container each would take minutes
+        self.environment |= _QUICK_SANDBOX
 
-    def use_new_sandboxes(self):
-        """As users do by default."""
-        del self.environment["MULLIGAN_SANDBOX_REUSE"]
+    def use_default_sandbox(self):
+        """A new container for each evaluation."""
+        for name in _QUICK_SANDBOX:
+            del self.environment[name]
 
     def write_tasks(self, *tasks):
         (self.folder / "tasks.jsonl").write_text("".join(json.dumps(each) + "\n" for each in tasks))
@@ -89,6 +92,7 @@ class Project:
         return found
 
     def containers(self):
+        assert self.json("run.json")["sandbox"]["backend"] == "docker"
         label = f"mulligan.owner={self.json('run.json')['run']}"
         with contextlib.closing(docker.from_env()) as client:
             return client.api.containers(all=True, filters={"label": label})
