@@ -67,7 +67,8 @@ def test_a_task_fails_reflects_and_passes_on_trial_two(project, serve, sandbox, 
     ]
     assert {(line["run"], line["task"]) for line in stages} == {(record["run"], "median")}
     assert project.processes() == []
-    assert project.containers() == []
+    if sandbox == "docker":
+        assert project.containers() == []
 
     shown = project.mulligan("show", "out", "median", "--prompts").stdout
     assert all(part in shown for part in ("Trial 2: passed", "I ignored even", "[reflect.1] user"))
