@@ -46,6 +46,7 @@ class TaskSet:
         self.path = Path(name_of(path))
         self.benchmarks: set[str] = set()
         self.kind_name = settings.kind if settings and "kind" in settings.model_fields_set else ""
+        self._knows_its_kind = bool(self.kind_name)
         self.extra_fields: dict[str, None] = {}
         self.count = 0
         self.languages: set[str] = set()
@@ -147,7 +148,10 @@ class TaskSet:
 
     def _take(self, row: Row) -> None:
         fields = self._columns.fields_of(row)
-        self.kind_name = self.kind_name or kinds.detect(fields)
+        if not self._knows_its_kind:
+            # A row that lacks its text is at fault, and must not make the others seem so.
+            self._knows_its_kind = not fields.keys().isdisjoint(shapes.BODIES)
+            self.kind_name = kinds.detect(fields)
         try:
             self._add(replace(row, fields=fields))
         except MissingFieldError as error:

@@ -99,6 +99,14 @@ def test_a_fault_in_a_json_list_is_named_with_its_line(load):
         load(b'\n[\n{"id": 1, "prompt": "def f(): pass"},\n{"id":\n 2}]')
 
 
+@pytest.mark.parametrize("first", [{"answer": 1}, {"question": None, "answer": 1}, {}])
+def test_a_first_row_without_its_text_is_the_only_one_at_fault(load, first):
+    with pytest.raises(
+        InputError, match=f"^[^\n]*:1: the field `{'question' if first else 'prompt'}`[^\n]*$"
+    ):
+        load([{"id": 1} | first, {"id": 2, "question": "Why?", "answer": 2}])
+
+
 def test_all_faults_are_listed_at_once(load):
     with pytest.raises(InputError, match=r"(?s):1: .*JSON.*:3: .*twice.*:4: .*object"):
         load(b'{"id" 1}\n\n{"id": 1, "id": 2}\n7')

@@ -27,9 +27,15 @@ def detect(row: Mapping[str, Any]) -> str:
     """Never a user's kind, which only --kind may name."""
     if isinstance(row.get("kind"), str) and row["kind"] in OURS:
         return str(row["kind"])
-    if "env" in row and "prompt" not in row:
-        return "env"
-    return "qa" if "question" in row and "prompt" not in row else "code"
+    signs = {
+        "prompt": "code",
+        "env": "env",
+        "question": "qa",
+        "test_list": "code",
+        "answer": "qa",
+        "game": "env",
+    }
+    return next((kind for field, kind in signs.items() if field in row), "code")
 
 
 def module_of(name: str) -> str | None:
