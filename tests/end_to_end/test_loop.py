@@ -18,7 +18,6 @@ def repairs_the_median(request):
 
 @pytest.mark.parametrize(("sandbox", "client"), [("docker", "litellm"), ("bubblewrap", "auto")])
 def test_a_task_fails_reflects_and_passes_on_trial_two(project, serve, sandbox, client):
-    project.use_default_sandbox()
     project.environment["MULLIGAN_CLIENT"] = client
     project.use_default_sandbox()
     server = serve(repairs_the_median)

@@ -22,6 +22,7 @@ def stored(request, project):
     shutil.copytree(
         Path(__file__).parents[1] / "fixtures" / request.param, project.folder, dirs_exist_ok=True
     )
+    project.use_default_sandbox()
     return project
 
 
