@@ -28,6 +28,7 @@ class Progress:
     done: int
     total: int
     solved: int
+    running: int
     tokens: int
     cost: float | None
     seconds_left: float | None
@@ -35,6 +36,7 @@ class Progress:
 
     def __str__(self) -> str:
         parts = [f"{self.done:,}/{self.total:,} done", f"{self.solved:,} solved"]
+        parts += [f"{self.running:,} running"] if self.running else []
         parts += [f"{self.tokens:,} tokens", dollars(self.cost)] if self.tokens else []
         if self.seconds_left is not None:
             parts.append(f"{timedelta(seconds=round(self.seconds_left))} left")

@@ -1,6 +1,8 @@
 """The commands, and what each of them takes."""
 
 import argparse
+import difflib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,8 +84,34 @@ _MEMORY_COMMANDS = [
 # fmt: on
 
 
+class _Parser(argparse.ArgumentParser):
+    """Names the command or option that a slip is nearest to."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:  # here, so that the usage shown is the command's
+            flag = unknown[0].partition("=")[0]
+            hint = _nearest(flag, self._option_string_actions) if flag.startswith("-") else ""
+            self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        return parsed, unknown
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if (
+            action.choices
+            and value not in action.choices
+            and (hint := _nearest(value, action.choices))
+        ):
+            raise argparse.ArgumentError(action, f"invalid choice: {value!r}{hint}")
+        super()._check_value(action, value)
+
+
+def _nearest(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), 1, 0.7)
+    return f"; did you mean {close[0]}?" if close else ""
+
+
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
+    top = _Parser(
         prog="mulligan",
         description="Reflexion at batch scale: try, evaluate, reflect, try again.",
         allow_abbrev=False,

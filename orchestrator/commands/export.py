@@ -74,6 +74,8 @@ def _warnings(episodes: Episodes, form: str, written: int) -> Iterator[str]:
     if form == "samples":
         if missing := Size(**episodes.record["size"]).episodes - written:
             yield f"the run is unfinished, and a score without its last {missing:,} would flatter"
+    elif not written:
+        yield "no wrong attempt in this run was followed by a reflection and then a right one"
     elif benchmarks := episodes.record["tasks"]["benchmarks"]:
         yield (
             f"these tasks are from the benchmark {' and '.join(benchmarks)}. A model that is "

@@ -18,6 +18,10 @@ def show(path: Path, task_id: str, prompts: bool) -> int:
     folder.existing_record()
     results = [result for result in folder.results() if result.id == task_id]
     if not results:
+        if any(each.chosen and each.id == task_id for each in folder.tasks()):
+            raise InputError(
+                f"the task {task_id!r} has not ended; resuming the run goes on with it"
+            )
         ids = list(dict.fromkeys(result.id for result in folder.results()))
         close = difflib.get_close_matches(task_id, ids[:10_000], 3) or ids
         hint = f"; it has {some_of(close)}" if close else ""

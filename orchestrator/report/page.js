@@ -2,6 +2,14 @@
 "use strict";
 
 const ROWS_AT_ONCE = 100;
+const PURPOSES = {
+  tests: "Writing tests",
+  act: "The attempt",
+  evaluate: "The verdict",
+  reflect: "The reflection",
+  learn: "The lesson",
+  grade: "The grade",
+};
 const byId = (id) => document.getElementById(id);
 const { rows, blockSize } = JSON.parse(byId("index").textContent);
 const state = { tag: "", query: "", matches: [], shown: 0 };
@@ -42,10 +50,12 @@ function diff(lines) {
 }
 
 function moves(all) {
+  const part = (label, style, text) =>
+    text && make("div", "part", make("span", "quiet", label), make("div", style, text.trim()));
   const parts = (move) => [
-    move.thought && make("p", "thought", move.thought),
-    move.action && make("p", "action", move.action),
-    move.observation && prose(move.observation.trim()),
+    part("Thought", "thought", move.thought),
+    part("Action", "action", move.action),
+    part("Observation", "prose", move.observation),
   ];
   const alone = all.length === 1 && !all[0].action;
   return alone ? prose(all[0].thought) : make("ol", "moves", all.map((move) => make("li", "", parts(move))));
@@ -73,10 +83,12 @@ function work(trial) {
   return [changes, folded("The whole attempt", whole)];
 }
 
-function call(it) {
+function call(it, at, all) {
+  const siblings = all.filter((other) => other.step === it.step);
+  const place = siblings.length > 1 ? `, call ${siblings.indexOf(it) + 1} of ${siblings.length}` : "";
   const earlier = it.continues ? [make("p", "quiet", "The messages of the call before, and then:")] : [];
   const said = [...it.messages, [`reply from ${it.model}`, it.reply]];
-  return folded(`${it.step}: the prompt and reply`, () => [
+  return folded(`${PURPOSES[it.step.split(".")[0]]}${place}: the prompt and reply`, () => [
     ...earlier,
     ...said.flatMap(([role, text]) => [make("h4", "", role), code(text)]),
   ]);

@@ -14,6 +14,8 @@ from mulligan.orchestrator.storage import folder as files
 from mulligan.orchestrator.storage.episodes import Episodes
 from mulligan.orchestrator.storage.results import Result
 from mulligan.orchestrator.storage.size import Size
+from mulligan.orchestrator.terminal import count
+from mulligan.workers.settings import Settings
 
 
 def write_run(path: Path, episodes: Episodes) -> None:
@@ -33,7 +35,8 @@ def write_run(path: Path, episodes: Episodes) -> None:
         title=episodes.folder.path.resolve().name,
         columns=["Outcome", "Trials", "Tokens"],
         record=record,
-        settings=episodes.settings,
+        kind=episodes.settings.kind,
+        set_up=_set_up(episodes.settings),
         summary=summarise(tally, record, max(known, key=lambda usage: usage.calls)),
         interval=tally.solved_interval(),
         rescued=rescued,
@@ -59,7 +62,15 @@ def write_comparison(path: Path, sides: Sequence[Side], figures: dict[str, Any])
         figures=figures,
         runs=runs,
         pairs=pairs,
+        set_ups=[_set_up(each.settings) for each in sides],
     )
+
+
+def _set_up(settings: Settings) -> str:
+    if (model := settings.model_for("actor").model) is None:
+        return "ready-made answers"
+    strategy = "the paper's loop" if settings.loop == "paper" else settings.strategy
+    return f"{model} · {strategy}, up to {count(settings.trial_limit, 'trial')}"
 
 
 def _episodes_line(result: Result, episodes: Episodes, size: Size) -> Line:

@@ -36,7 +36,8 @@ def conclude(
             raise
     code = _report_trouble(collector, ending, to_resume, to_retry)
     console.stop_progress()
-    if code != BAD_INPUT:
+    nothing_happened = 0 < summary["pending"] == summary["total"] and not summary["usage"]["calls"]
+    if code != BAD_INPUT and not nothing_happened:
         print(inert(describe(summary)))
         print(inert(f"Results: {shlex.quote(str(folder.path / files.RESULTS))}"))
         print(inert(f"To read them: mulligan report {shlex.quote(str(folder.path))}"))

@@ -219,6 +219,7 @@ class Driver:
             done=tally.total - tally.pending,
             total=tally.total,
             solved=tally.statuses["solved"],
+            running=status.leased,
             tokens=status.usage.tokens,
             cost=status.usage.cost,
             seconds_left=seconds / ended * status.pending if ended > 0 else None,

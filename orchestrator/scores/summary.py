@@ -68,9 +68,13 @@ def describe(summary: dict[str, Any]) -> str:
             for name, it in summary["groups"].items()
         ]
     if summary["false_positives"]:
-        lines.append(f"Passed what steered but not the grade: {summary['false_positives']:,}")
+        lines.append(
+            f"Passed the visible checks, but not the grade: {summary['false_positives']:,}"
+        )
     if summary["false_negatives"]:
-        lines.append(f"Failed what steered but passed the grade: {summary['false_negatives']:,}")
+        lines.append(
+            f"Failed the visible checks, but passed the grade: {summary['false_negatives']:,}"
+        )
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
     if usage.calls:
         lines.append(f"{count(usage.calls, 'call')}, {tokens}, {dollars(usage.cost)}")

@@ -41,7 +41,7 @@ class Tally:
         self._groups: dict[str, Counter[str]] = defaultdict(Counter)
         self._false_positives = self._false_negatives = 0
         self._memory = Counter(episodes_shown_lessons=0, lessons_learned=0)
-        self._without_tests = 0
+        self._without_tests = self._despite_given_tests = 0
         self._empty_reflections = 0
         self._reasons = Counter[str]()
         self._signals = Counter[tuple[str, str]]()
@@ -68,6 +68,7 @@ class Tally:
             self._reasons[result.reason or "wrong"] += 1
         self._false_positives += result.is_false_positive
         self._false_negatives += result.is_false_negative
+        self._despite_given_tests += result.is_false_negative and result.steered_by == "given_tests"
         self._memory["episodes_shown_lessons"] += bool(result.trials[0].lessons)
         self._memory["lessons_learned"] += bool(result.lesson)
         # Every task weighs the same, however many samples it has.
@@ -134,6 +135,12 @@ class Tally:
         ]
         if ("judge", "gold_answer") in self._signals:
             notes.append("A judge steered, and the gold answers only graded.")
+        if self._despite_given_tests:
+            notes.append(
+                f"In {count(self._despite_given_tests, 'episode')} a solved answer did not pass "
+                "the task's own visible checks. Only `hidden_tests` grade, so repeat there any "
+                "test that an answer must pass."
+            )
         if self._without_tests:
             episodes = count(self._without_tests, "episode")
             notes.append(f"In {episodes} the model wrote no usable test, so nothing steered.")

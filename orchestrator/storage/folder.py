@@ -57,14 +57,17 @@ class RunFolder:
             arm = min((each for each in self.path.iterdir() if each.is_dir()), default="ARM")
             raise InputError(f"{self.path} holds an ablation: name one arm's folder, such as {arm}")
         if record is None or record.get("tool") != _TOOL:
-            raise InputError(f"{self.path} is not a Mulligan run folder, and is not empty")
+            inside = min(self.path.glob(f"*/{RUN}"), default=None)
+            hint = f"; did you mean {inside.parent}?" if inside else ""
+            raise InputError(f"{self.path} is not a Mulligan run folder, and is not empty{hint}")
         check_format(self.path / RUN, record)
         check_settings(self.path / RUN, record)
         return record
 
     def existing_record(self) -> dict[str, Any]:
         if (record := self.run_record()) is None:
-            raise InputError(f"{self.path} holds no run")
+            cause = " holds no run" if self.path.exists() else ": no such folder"
+            raise InputError(f"{self.path}{cause}")
         return record
 
     def read_json(self, name: str) -> dict[str, Any] | None:

@@ -117,7 +117,7 @@ def result_of(ended: Stored, kind: str) -> Result:
         sample=episode.sample,
         kind=kind,
         status="error" if grade is None else "solved" if grade.correct else "failed",
-        reason=grade.reason if grade else None,
+        reason=(grade.reason or "wrong") if grade and not grade.correct else None,
         parts=(grade.parts or None) if grade else None,
         metrics=grade.metrics if grade else {},
         group=grade.group if grade else None,

@@ -1,6 +1,7 @@
 """Which of a task file's columns is which field, and what to suggest when one is missing."""
 
 import math
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,6 +14,7 @@ from mulligan.orchestrator.terminal import some_of
 from mulligan.workers.kinds.base import Kind
 
 _MOST_LAYOUTS = 20
+_A_TEST = re.compile(r"""[\s\[\"']*(?:assert\b|assert_eq!|\w+\(.*\) *==)""")
 
 
 def mapping_flag(field: str, column: str) -> str:
@@ -52,17 +54,31 @@ class Columns:
             return {"id": self._rows} | fields
         return fields
 
-    def note_near_misses(self, line: int, fields: Iterable[str], kind: Kind) -> None:
+    def note_near_misses(self, line: int, fields: Mapping[str, Any], kind: Kind) -> None:
         """A misspelt `hidden_tests` would quietly grade nothing."""
         if (layout := tuple(fields)) in self._layouts or len(self._layouts) > _MOST_LAYOUTS:
             return
         self._layouts.add(layout)
         unused = [each for each in layout if each not in self._known]
-        for field in sorted(set(kind.used_fields).difference(layout)):
-            if not field.startswith("_") and (column := closest(field, unused)):
+        absent = sorted(
+            it for it in kind.used_fields if it not in layout and not it.startswith("_")
+        )
+        meant: dict[str, str] = {}
+        for field in absent:
+            if column := closest(field, unused):
                 unused.remove(column)
-                hint = f"did you mean `{field}`? {mapping_flag(field, column)} would use it."
-                self.remarks.append(Remark(line, f"the field `{column}` is not used; {hint}"))
+                meant[field] = column
+        for field in ("tests", "hidden_tests"):
+            if (
+                field in absent
+                and field not in meant
+                and (column := _column_of_tests(unused, fields))
+            ):
+                unused.remove(column)
+                meant[field] = column
+        for field, column in meant.items():
+            hint = f"did you mean `{field}`? {mapping_flag(field, column)} would use it."
+            self.remarks.append(Remark(line, f"the field `{column}` is not used; {hint}"))
 
     def check_all_mapped(self) -> None:
         if field := self._never_found():
@@ -77,6 +93,8 @@ class Columns:
         if field == "entry_point" and "answer" in row.fields:
             return ". If these are questions, give --field question=prompt"
         unused = [each for each in row.fields if not self.names.field_for(each)]
+        if field == "entry_point" and (column := _column_of_tests(unused, row.fields)):
+            return f". Tests would tell it: did you mean {mapping_flag('tests', column)}?"
         if close := closest(field, unused):
             return f". Did you mean {mapping_flag(field, close)}?"
         return f". --field {field}=COLUMN can take it from {some_of(unused, 10)}" if unused else ""
@@ -89,6 +107,10 @@ class Columns:
         close = closest(column, self.seen)
         hint = f"did you mean `{close}`?" if close else f"it has {some_of(sorted(self.seen), 10)}"
         return f"--field: the file has no column `{column}`; {hint}"
+
+
+def _column_of_tests(columns: list[str], fields: Mapping[str, Any]) -> str | None:
+    return next((each for each in columns if _A_TEST.match(str(fields[each]))), None)
 
 
 def _is_empty(value: Any) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.formats.files import name_of, read_file
-from mulligan.orchestrator.formats.rows import Row
+from mulligan.orchestrator.formats.rows import Row, UnreadableError
 from mulligan.orchestrator.storage.scratch import scratch_database
 from mulligan.orchestrator.tasks import shapes
 from mulligan.orchestrator.tasks.columns import Columns
@@ -155,7 +155,10 @@ class TaskSet:
         try:
             self._add(replace(row, fields=fields))
         except MissingFieldError as error:
-            raise TaskError(f"{error}{self._columns.hint(error.field, row)}") from error
+            cause = f"{error}{self._columns.hint(error.field, row)}"
+            if row.in_table and error.field in shapes.BODIES and error.field not in row.fields:
+                raise UnreadableError(row.line, cause) from error  # every row would say the same
+            raise TaskError(cause) from error
 
     def _add(self, row: Row) -> None:
         kind = self.kind

@@ -88,7 +88,7 @@ def test_a_test_is_doubted_before_an_answer_is_repaired(project, serve):
     assert agreed[1].text == agreed[2].text
     assert [each.body["temperature"] for each in agreed] == [0, 0, 0.8]
     assert project.json("summary.json")["false_negatives"] == 3
-    assert "Failed what steered but passed the grade: 3" in done.stdout
+    assert "Failed the visible checks, but passed the grade: 3" in done.stdout
     assert "(suspect)" in project.mulligan("show", "out", "agreed").stdout
 
 

@@ -186,3 +186,12 @@ def test_samples_get_their_own_seeds_and_the_sampling_flags(project, serve):
     summary = project.json("summary.json")
     assert summary["pass_at_k"] == {"1": 0.25, "2": 0.5, "3": 0.75, "4": 1.0}
     assert "also steered" in summary["notes"][0]
+
+
+def test_the_summary_says_when_only_the_hidden_tests_passed(project, serve):
+    project.write_tasks(adder(1))
+
+    done = project.run(serve(lambda _: fenced("def add1(x): return 1001")), "--strategy", "single")
+
+    assert project.results()["add1"]["status"] == "solved"
+    assert "In 1 episode a solved answer did not pass the task's own visible" in done.stdout

@@ -97,7 +97,7 @@ def test_a_report_is_read_by_keyboard_and_model_text_stays_text(ran, page):
     expect(page.locator("del")).to_contain_text(["len(numbers) // 2"])
     expect(page.locator("ins").last).to_contain_text(HOSTILE)
     expect(page.locator(".trial").first).to_contain_text("expected 4, got 5")
-    page.get_by_text("reflect.1: the prompt").press("Enter")
+    page.get_by_text("The reflection: the prompt").press("Enter")
     expect(page.get_by_text("Why did it fail, and what will you change?")).to_be_visible()
     assert (page.title(), page.locator("img").count()) == ("out · Mulligan", 0)
     colours = "() => ['color', 'backgroundColor'].map(it => getComputedStyle(document.body)[it])"
@@ -137,6 +137,7 @@ def test_a_report_names_the_pending_episodes_of_the_tasks_that_were_chosen(proje
     flags = ["--ids", "q1,q3", "--samples", 2, "--concurrency", 1, "--max-tokens-total", 1]
     project.run(serve(right_answer), *flags, expect=3)
     project.mulligan("report", "out")
+    assert "has not ended" in project.mulligan("show", "out", "q3", expect=2).stderr
 
     page.goto((project.out / "report.html").as_uri())
     page.get_by_role("button", name="pending (3)").click()

@@ -102,6 +102,23 @@ def test_doctor_finds_this_machine_ready(project):
     assert working == {"mulligan", "redis", "docker", "bubblewrap", "javascript", "rust"}
 
 
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("chek t.csv", "did you mean check?"),
+        ("run t.csv --max-trails=2", "did you mean --max-trials?"),
+        ("memory list --namspace a", "did you mean --namespace?"),
+        ("report nowhere", "nowhere: no such folder"),
+        ("report runs", "did you mean runs/first?"),
+    ],
+)
+def test_a_slip_is_answered_with_what_was_meant(project, words, advice):
+    (project.folder / "runs/first").mkdir(parents=True)
+    (project.folder / "runs/first/run.json").write_text("{}")
+
+    assert advice in project.mulligan(*words.split(), expect=2).stderr
+
+
 def test_help_imports_nothing_heavy(project):
     imports = project.mulligan("run", "--help", PYTHONPROFILEIMPORTTIME="1").stderr
 

@@ -94,6 +94,18 @@ def test_spaces_around_a_quoted_cell_are_no_part_of_it(tmp_path_factory, cells, 
     assert [list(row.fields.values()) for row in rows] == [[f"x{each}x" for each in cells]]
 
 
+def test_the_messages_alone_lead_through_a_sheet_with_names_of_its_own(load):
+    sheet = "Exercise;Ask;Mark\n" + "Write f.;f(1) == 2;assert f(2) == 3\n" * 3
+    with pytest.raises(InputError, match=r"^[^\n]*prompt=COLUMN can take it from Exercise[^\n]*$"):
+        load("t.csv", sheet)
+    with pytest.raises(InputError, match="did you mean --field tests=Ask"):
+        load("t.csv", sheet, field="prompt=Exercise")
+
+    warnings = load("t.csv", sheet, warnings=True, field="prompt=Exercise,tests=Ask")
+
+    assert "--field hidden_tests=Mark" in warnings
+
+
 PRETTY = json.dumps(ROWS, indent=2, ensure_ascii=False)
 BLOCKS = yaml.safe_dump(ROWS, allow_unicode=True).replace("'007'", "007")
 DOCUMENTS = [

@@ -5,6 +5,7 @@ from collections import defaultdict
 import pytest
 
 from mulligan.workers.clients import complete
+from mulligan.workers.clients.failures import classify
 from mulligan.workers.clients.names import known_price
 from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
 from mulligan.workers.journal import Request
@@ -147,3 +148,18 @@ def test_a_providers_model_needs_its_key_and_is_charged_its_price(call, serve, m
 def test_a_name_that_no_provider_has_stops_the_run(call):
     with pytest.raises(StopRunError, match="no-such-model was not found"):
         call("", model="no-such-model", api_base=None)
+
+
+@pytest.mark.parametrize(
+    ("model", "address", "said", "advice"),
+    [
+        ("m", "http://server", "404 page not found", "needs /v1"),
+        ("ollama_chat/m", "http://server/v1", "404 page not found", "needs no /v1"),
+        ("ollama_chat/m", "http://server", "model 'm' not found", "check the name:"),
+        ("m", "http://server/v1", "404 page not found", "check the name and the address"),
+    ],
+)
+def test_the_advice_on_a_404_fits_the_protocol(model, address, said, advice):
+    request = Request("actor", ModelSettings(model=model, api_base=address), [], 1)
+
+    assert advice in str(classify(request, 404, said, {}))

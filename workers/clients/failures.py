@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
+from mulligan.workers.clients import names
 from mulligan.workers.errors import EpisodeError, PromptTooLongError, RetryError, StopRunError
 from mulligan.workers.journal import Request
 from mulligan.workers.telemetry import without_secrets
@@ -62,18 +63,30 @@ def classify(
     if status == 403:  # the key's rights, or a filter's view of this one prompt
         return EpisodeError(f"{name} forbade the request: {said}", role, forbidden=True)
     if status in (404, 405) or (not server_fault and _BAD_MODEL.search(message)):
-        hint = "the name, and that the address ends in /v1" if model.api_base else "the name"
-        cause = f"the model {name} was not found; check {hint}: {said}"
+        cause = f"the model {name} was not found; {_what_to_check(request, message)}: {said}"
         return StopRunError(role, cause, misconfigured=True)
     never_fits = status == 429 and "request too large" in message.lower()
     if server_fault or (status in (408, 409, 425, 429, 499) and not never_fits):
+        hint = ". Is its server running there?" if "connection refused" in said.lower() else ""
         return RetryError(
-            role, f"{name}: {said}", throttled=status == 429, after=_retry_after(headers)
+            role, f"{name}: {said}{hint}", throttled=status == 429, after=_retry_after(headers)
         )
     cause = f"{name} refused the request: {said}"
     if status == 413 or _TOO_LONG.search(message):
         return PromptTooLongError(cause)
     return EpisodeError(cause, "" if _FILTERED.search(message) else role)
+
+
+def _what_to_check(request: Request, message: str) -> str:
+    address = request.model.api_base
+    if address and not _BAD_MODEL.search(message):
+        is_openais, has_version = bool(names.served_name(request.model)), address.endswith("/v1")
+        if is_openais and not has_version:
+            return "the address probably needs /v1 at its end"
+        if has_version and not is_openais:
+            return "with this provider's prefix, the address probably needs no /v1"
+        return "check the name and the address"
+    return "check the name"
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:
