@@ -14,7 +14,6 @@ from mulligan.orchestrator.storage import folder as files
 from mulligan.orchestrator.storage.episodes import Episodes
 from mulligan.orchestrator.storage.results import Result
 from mulligan.orchestrator.storage.size import Size
-from mulligan.orchestrator.terminal import count
 from mulligan.workers.settings import Settings
 
 
@@ -70,7 +69,8 @@ def _set_up(settings: Settings) -> str:
     if (model := settings.model_for("actor").model) is None:
         return "ready-made answers"
     strategy = "the paper's loop" if settings.loop == "paper" else settings.strategy
-    return f"{model} · {strategy}, up to {count(settings.trial_limit, 'trial')}"
+    trials = f", up to {settings.trial_limit} trials" if settings.trial_limit > 1 else ""
+    return f"{model} · {strategy}{trials}"
 
 
 def _episodes_line(result: Result, episodes: Episodes, size: Size) -> Line:
