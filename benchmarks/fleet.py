@@ -78,7 +78,7 @@ def workers_added(on: Bench) -> None:
         rates = {}
         for count in (1, 2, 4, 8):
             with on.redis() as server, workers(server, count, slots):
-                while True:  # until every worker has imported its client
+                for _ in range(5):  # until every worker has imported its client
                     out = on.run(2 * count * slots, 1, client, "--redis", server.url)[1]
                     if _first_call_to_last_reply(out) < 4:
                         break
