@@ -1,6 +1,9 @@
 # A Docker engine and a sandbox image for tests and benchmarks. Needs no image registry.
 
 IMAGE_PACKAGES="python3 nodejs rustc"
+SUITE=$(. /etc/os-release && [ "$ID" = debian ] && echo "${VERSION_CODENAME:-}") || true
+IMAGE_TAG=${SUITE:=stable}-$(echo "$IMAGE_PACKAGES" | sha256sum | cut -c1-8)
+IMAGE_ARCHIVE=$CACHE/image-$IMAGE_TAG.tar
 
 engine_answers() { python -c 'import docker; docker.from_env(timeout=5).ping()' 2>/dev/null; }
 
@@ -37,34 +40,31 @@ stop_engine() {
 # Uses MULLIGAN_IMAGE if it is set; else makes an image from Debian's packages, once.
 need_image() {
     [ -n "${MULLIGAN_IMAGE:-}" ] && return
-    local suite tag archive
-    suite=$(. /etc/os-release && [ "$ID" = debian ] && echo "${VERSION_CODENAME:-}") || true
-    tag=${suite:=stable}-$(echo "$IMAGE_PACKAGES" | sha256sum | cut -c1-8)
-    archive=$CACHE/image-$tag.tar
-    export MULLIGAN_IMAGE=mulligan-test:$tag
+    export MULLIGAN_IMAGE=mulligan-test:$IMAGE_TAG
     python -c 'import docker, sys; docker.from_env().images.get(sys.argv[1])' "$MULLIGAN_IMAGE" \
         2>/dev/null && return
-    [ -f "$archive" ] || build_root_archive "$suite" "$archive"
-    python - "$archive" "$tag" <<'PYTHON'
+    need_image_archive
+    python - "$IMAGE_ARCHIVE" "$IMAGE_TAG" <<'PYTHON'
 import docker, sys
 docker.from_env(timeout=600).api.import_image(sys.argv[1], "mulligan-test", sys.argv[2])
 PYTHON
 }
 
-build_root_archive() {
+need_image_archive() {
+    [ -f "$IMAGE_ARCHIVE" ] && return
     local root
     need_packages debootstrap:debootstrap
-    say "Building a sandbox image with $IMAGE_PACKAGES from Debian's packages, into $2"
+    say "Building a sandbox image with $IMAGE_PACKAGES from Debian's packages, into $IMAGE_ARCHIVE"
     root=$(mktemp -d /var/tmp/mulligan-image.XXXXXX)
     # By apt and not --include, since debootstrap cannot order Node's dependencies.
     {
-        as_root debootstrap --variant=minbase "$1" "$root/fs" &&
+        as_root debootstrap --variant=minbase "$SUITE" "$root/fs" &&
             as_root chroot "$root/fs" env DEBIAN_FRONTEND=noninteractive \
                 apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
                 $IMAGE_PACKAGES
     } >"$root/log" 2>&1 || { tail "$root/log" >&2; die "the image could not be built"; }
     mkdir -p "$CACHE"
-    as_root tar -C "$root/fs" --exclude='./var/cache/apt/*' -c . >"$2.part"
-    mv "$2.part" "$2"
+    as_root tar -C "$root/fs" --exclude='./var/cache/apt/*' -c . >"$IMAGE_ARCHIVE.part"
+    mv "$IMAGE_ARCHIVE.part" "$IMAGE_ARCHIVE"
     as_root rm -rf --one-file-system "$root"
 }

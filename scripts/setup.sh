@@ -30,6 +30,11 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+need_test_packages() {
+    need_packages bwrap:bubblewrap dockerd:docker.io git:git openssl:openssl node:nodejs \
+        rustc:rustc chromium:chromium
+}
+
 # A virtual environment with the locked dependencies, and this checkout installed in it.
 need_environment() {
     local stamp
