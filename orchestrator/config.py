@@ -1,6 +1,5 @@
 """Merges flags, MULLIGAN_* variables and a TOML file, in that order of precedence."""
 
-import difflib
 import os
 import re
 import tomllib
@@ -13,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from mulligan.orchestrator import options
 from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.terminal import did_you_mean
 from mulligan.workers.prompts import read_folder
 from mulligan.workers.settings import ROLES, ModelSettings, Names, Seconds, ServerUrls, Settings
 
@@ -150,8 +150,7 @@ def _read_file(path: Path) -> dict[Place, tuple[Any, str]]:
 def _known(key: str, names: Iterable[str], source: str) -> str:
     name, known = key.replace("-", "_"), list(names)
     if name not in known:
-        close = difflib.get_close_matches(name, known, 1)
-        raise InputError(f"{source}: unknown" + (f"; did you mean {close[0]}?" if close else ""))
+        raise InputError(f"{source}: unknown{did_you_mean(name, known)}")
     return name
 
 

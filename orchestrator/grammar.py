@@ -1,13 +1,14 @@
 """The commands, and what each of them takes."""
 
 import argparse
-import difflib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mulligan import __version__
 from mulligan.orchestrator import options
+from mulligan.orchestrator.terminal import did_you_mean
+
+_ALIKE = 0.7  # every option shares its dashes with every other
 
 
 class _Command(NamedTuple):
@@ -91,7 +92,11 @@ class _Parser(argparse.ArgumentParser):
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown:  # here, so that the usage shown is the command's
             flag = unknown[0].partition("=")[0]
-            hint = _nearest(flag, self._option_string_actions) if flag.startswith("-") else ""
+            hint = (
+                did_you_mean(flag, self._option_string_actions, _ALIKE)
+                if flag.startswith("-")
+                else ""
+            )
             self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
         return parsed, unknown
 
@@ -99,15 +104,10 @@ class _Parser(argparse.ArgumentParser):
         if (
             action.choices
             and value not in action.choices
-            and (hint := _nearest(value, action.choices))
+            and (hint := did_you_mean(value, action.choices, _ALIKE))
         ):
             raise argparse.ArgumentError(action, f"invalid choice: {value!r}{hint}")
         super()._check_value(action, value)
-
-
-def _nearest(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), 1, 0.7)
-    return f"; did you mean {close[0]}?" if close else ""
 
 
 def parser() -> argparse.ArgumentParser:

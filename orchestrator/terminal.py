@@ -1,8 +1,10 @@
 """Text on its way to a terminal."""
 
+import difflib
 import json
 import re
 import sys
+from collections.abc import Iterable
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -19,6 +21,12 @@ def count(number: int, noun: str) -> str:
 def some_of(names: list[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def did_you_mean(word: str, known: Iterable[str], alike: float = 0.6) -> str:
+    """For the end of a message; empty if nothing is alike enough."""
+    close = difflib.get_close_matches(word, list(known), 1, alike)
+    return f"; did you mean {close[0]}?" if close else ""
 
 
 def dollars(cost: float | None) -> str:

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
-from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.running.collector import transcripts_of
 from mulligan.orchestrator.services.embedded import PrivateRedis, find_redis
 from mulligan.orchestrator.storage import folder as files
-from mulligan.orchestrator.storage.folder import LockedFolder
+from mulligan.orchestrator.storage.folder import LockedFolder, check_format
 from mulligan.workers.fleet.ledger import Ledger
 from mulligan.workers.fleet.roster import FORMAT, Roster
 
@@ -20,11 +19,8 @@ def salvage(folder: LockedFolder) -> None:
     with PrivateRedis(find_redis(), folder.path / files.LEDGER) as server:
         for run in Roster(server.client).runs():
             ledger = Ledger(server.client, run)
-            if (found := ledger.format()) not in (None, FORMAT):
-                raise InputError(
-                    f"{folder.path / files.LEDGER} has format {found}, and this version of "
-                    f"Mulligan reads format {FORMAT}: upgrade it"
-                )
+            if (found := ledger.format()) is not None:
+                check_format(folder.path / files.LEDGER, found, FORMAT)
             for batch in chain(ledger.unfinished(), ledger.all_ended()):
                 folder.append([], transcripts_of(batch))
     folder.remove(files.LEDGER)

@@ -46,7 +46,7 @@ def store_limits(path: Path, settings: Settings) -> None:
 def _record(path: Path) -> dict[str, Any] | None:
     record = RunFolder(path).read_json(ABLATION) if path.is_dir() else None
     if record is not None:
-        check_format(path / ABLATION, record)
+        check_format(path / ABLATION, record.get("format"))
     return record
 
 

@@ -60,7 +60,7 @@ class RunFolder:
             inside = min(self.path.glob(f"*/{RUN}"), default=None)
             hint = f"; did you mean {inside.parent}?" if inside else ""
             raise InputError(f"{self.path} is not a Mulligan run folder, and is not empty{hint}")
-        check_format(self.path / RUN, record)
+        check_format(self.path / RUN, record.get("format"))
         check_settings(self.path / RUN, record)
         return record
 
@@ -190,11 +190,11 @@ class LockedFolder(RunFolder):
         (self.path / _DRAFT).replace(self.path / name)
 
 
-def check_format(path: Path, record: dict[str, Any]) -> None:
-    if record.get("format") != FORMAT:
+def check_format(path: Path, found: object, readable: int = FORMAT) -> None:
+    if found != readable:
         raise InputError(
-            f"{path} has format {record.get('format')}, and this version of "
-            f"Mulligan reads format {FORMAT}: upgrade it"
+            f"{path} has format {found}, and this version of "
+            f"Mulligan reads format {readable}: upgrade it"
         )
 
 

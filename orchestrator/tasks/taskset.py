@@ -173,7 +173,8 @@ class TaskSet:
             raise TaskError(f"`kind` is {named!r}, but this file is read as {self.kind_name}")
         self._columns.note_near_misses(row.line, fields, kind)
         task, key = self._read(fields)
-        extra = {name: value for name, value in fields.items() if name not in kind.used_fields}
+        used = kind.used_fields
+        extra = {name: value for name, value in fields.items() if name not in used}
         self.extra_fields |= dict.fromkeys(extra)
         # NaN is not JSON, and one would make a line of the results unreadable to other tools.
         extra = json.loads(json.dumps(extra), parse_constant=lambda _: None)

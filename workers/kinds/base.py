@@ -78,7 +78,8 @@ class Kind(ABC):
         given = {name: value for name, value in row.items() if value not in (None, "")}
         visible = given
         if issubclass(self.task_type, Task):
-            others = {name: value for name, value in row.items() if name not in self.used_fields}
+            used = self.used_fields
+            others = {name: value for name, value in row.items() if name not in used}
             visible = given | {"prompt": text_field(row, "prompt"), "fields": others}
         return _filled(self.task_type, visible), _filled(self.key_type, given)
 

@@ -23,6 +23,10 @@ def depth(code: str, brackets: str = "{}") -> int:
     return bare.count(brackets[0]) - bare.count(brackets[1])
 
 
+def words(code: str) -> set[str]:
+    return set(re.findall(r"[\w$]+", code))
+
+
 def closed(code: str) -> str:
     """A completion may stop before its function's last brace, as MultiPL-E's do in Rust."""
     return f"{code.rstrip()}\n}}" if depth(code) == 1 else code
@@ -78,7 +82,7 @@ def _bare_code(text: str, language: Language, entry_point: str) -> str:
 def _with_what_it_needs(code: str, earlier: list[str], language: Language) -> str:
     for block in reversed(earlier):
         theirs = set(dict(definitions(block, language)))
-        ours, used = set(dict(definitions(code, language))), set(re.findall(r"[\w$]+", code))
+        ours, used = set(dict(definitions(code, language))), words(code)
         if theirs & used and not theirs & ours:
             code = f"{block}\n\n{code}"
         elif not theirs:

@@ -39,7 +39,7 @@ def runnable(test: str, language: Language, entry_point: str) -> str:
     running = _reached(f"{rest} main" if has_rusts_main else rest, functions)
     calls = []
     for name in sorted(functions, key=lambda name: -len(_reached(name, functions))):
-        if name not in _words(running) and (call := _call_for(name, functions, entry_point)):
+        if name not in braces.words(running) and (call := _call_for(name, functions, entry_point)):
             calls.append(call)
             running += _reached(name, functions)
     if calls and has_rusts_main:
@@ -62,7 +62,7 @@ def _call_for(name: str, functions: dict[str, str], entry_point: str) -> str | N
     if _NAMED_AS_A_TEST.match(name) and "," not in parameters:
         return f"{name}({entry_point if parameters else ''});"
     reached = _reached(name, functions)
-    checks_it = entry_point in _words(reached) and _CAN_FAIL.search(reached)
+    checks_it = entry_point in braces.words(reached) and _CAN_FAIL.search(reached)
     return f"{name}();" if checks_it and not parameters else None
 
 
@@ -70,7 +70,7 @@ def _reached(code: str, functions: dict[str, str]) -> str:
     """The code, and the functions that it uses, however indirectly."""
     parts = [code]
     for part in parts:
-        used = (functions[name] for name in sorted(_words(part) & functions.keys()))
+        used = (functions[name] for name in sorted(braces.words(part) & functions.keys()))
         parts += [each for each in used if each not in parts]
     return "".join(f"{each}\n" for each in parts)
 
@@ -84,7 +84,3 @@ def _function_at(code: str, start: int) -> str:
         if not still_open and (mark[0] in "};\n" or ends_an_arrow):
             return code[start : mark.end()]
     return code[start:]
-
-
-def _words(code: str) -> set[str]:
-    return set(re.findall(r"[\w$]+", code))
