@@ -1,0 +1,70 @@
+"""Runs that a release stopped in mid-conversation, with a seed, and while doubting tests.
+
+Each must end as it would have without the stop, and pay for no stored reply again.
+"""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.project import finish
+from support.stopped_runs import case_of, script
+
+FIXTURES = Path(__file__).parents[1] / "fixtures/format-1-stopped"
+UNINTERRUPTED = json.loads((FIXTURES / "uninterrupted.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def stored(project):
+    shutil.copytree(FIXTURES, project.folder, dirs_exist_ok=True)
+    # A run refuses to go on under another minor version, and this machine may have one.
+    ours = subprocess.check_output(["/usr/bin/python3", "--version"], text=True).strip()
+    for path in (project.folder / "doubting/run.json", project.folder / "redis.json"):
+        path.write_text(path.read_text().replace("Python 3.11.2", ours))
+
+
+def assert_ended_as_if_never_stopped(project, out, run, server):
+    project.out = project.folder / out
+    results = project.results()
+    assert results.keys() == run["episodes"].keys()
+    for task, expected in run["episodes"].items():
+        result = results[task]
+        assert expected == {
+            "status": result["status"],
+            "calls": result["usage"]["calls"],
+            "answers": [trial["answer"] for trial in result["trials"]],
+            "doubted_tests": result["doubted_tests"],
+        }
+        stored_replies = int(task.partition("-")[2]) - 1
+        new_calls = [each for each in server.requests if case_of(each) == task]
+        assert len(new_calls) == expected["calls"] - stored_replies
+
+
+@pytest.mark.parametrize(
+    ("name", "out"), [*((each, each) for each in UNINTERRUPTED), ("environment", "killed")]
+)
+def test_a_stopped_folder_resumes_without_paying_again(project, serve, name, out):
+    server, run = serve(script), UNINTERRUPTED[name]
+    model = ["--model", "scripted", "--api-base", server.url]
+
+    project.mulligan("run", f"{name}.jsonl", *model, *run["flags"].split(), "--out", out)
+
+    assert_ended_as_if_never_stopped(project, out, run, server)
+
+
+def test_runs_that_were_left_in_redis_go_on_without_paying_again(project, fleet, serve):
+    server = serve(script)
+    for command in json.loads((project.folder / "redis.json").read_text()):
+        fleet.redis.client.execute_command(*command)
+    for run in UNINTERRUPTED.values():
+        fleet.mulligan("resume", run["run"], "--api-base", server.url)
+
+    fleet.worker("--allow-import", "world", "--sandbox-reuse", 50)
+
+    for name, run in UNINTERRUPTED.items():
+        out = f"collected-{name}"
+        finish(project.start("wait", run["run"], "--redis", fleet.redis.url, "--out", out))
+        assert_ended_as_if_never_stopped(project, out, run, server)
