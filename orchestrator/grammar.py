@@ -23,8 +23,8 @@ class _Command(NamedTuple):
 
 
 _ABLATING = (
-    "model other-models server waits kind loop acting judge guard-rails memory namespace "
-    "retrieval pace limits sandbox tasks logs"
+    "model other-models server waits kind loop acting answers judge guard-rails memory "
+    "namespace retrieval pace limits sandbox tasks logs"
 )
 _SOLVING = f"strategy {_ABLATING} cap"
 # fmt: off
@@ -33,8 +33,8 @@ _COMMANDS = [
              "solve a task set; the same command again resumes it",
              "task_file config dry_run", f"folder fleet {_SOLVING}"),
     _Command("check:check", "TASKS", "say what a task file holds; calls no model",
-             "task_file config json references", "kind judge sandbox tasks"),
-    _Command("show:show", "DIR ID", "show one task's trials", "folder id prompts"),
+             "task_file config json references", "kind answers judge sandbox tasks"),
+    _Command("show:show", "DIR ID", "show one task's trials", "folder id prompts explain"),
     _Command("report:report", "DIR", "write DIR/report.html and DIR/results.csv", "folder"),
     _Command("compare:compare", "DIR_A [DIR_B]",
              "compare two runs task by task, or the arms of an ablation", "first second json html"),
@@ -42,7 +42,7 @@ _COMMANDS = [
              "run several strategies from the same first attempts",
              "task_file config arms dry_run", f"folder fleet {_ABLATING}"),
     _Command("grade:grade", "TASKS SAMPLES --out DIR", "grade ready-made answers; calls no model",
-             "task_file samples_file config", "folder fleet pace sandbox tasks logs"),
+             "task_file samples_file config", "folder fleet answers pace sandbox tasks logs"),
     _Command("export:export", "DIR --as samples|chat",
              "answers for other graders; repairs for fine-tuning", "folder form out_file"),
     _Command("merge:merge", "DIR... --out DIR", "join the shards of one run",
@@ -191,6 +191,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "any_run": ("any_run", {"metavar": "RUN", "nargs": "?", "help": "only this run"}),
     "json": ("--json", _switch("print JSON")),
     "prompts": ("--prompts", _switch("also every prompt and reply")),
+    "explain": ("--explain", _switch("also why the grade failed, which may quote hidden tests")),
     "force": ("--force", _switch("even with results that no folder holds")),
     "references": (
         "--references",

@@ -84,7 +84,10 @@ CAP = [Option("max_lessons", "N", "the namespace's cap from now on (at first: 10
 JUDGE = [
     Option("judge_model", "MODEL", "judges each attempt that passes the other checks"),
     Option("rubric", "TEXT", "what the judge looks for, or a file that says so"),
-    Option("steer", "WHAT", "for qa: gold (default), or judge, so that gold only grades"),
+    Option("steer", "WHAT", "for questions: auto (default), gold, or judge, so gold only grades"),
+]
+ANSWERS = [
+    Option("match", "HOW", "compare answers as text, number, math, choice or json (default: auto)")
 ]
 GUARD_RAILS = [
     Option("max_words", "N", "fail a trial whose answer is longer"),
@@ -96,6 +99,7 @@ SANDBOX = [
     Option("sandbox_memory", "SIZE", "memory for one test (default: 2G)"),
     Option("sandbox_image", "NAME", "the Docker image in which answers run"),
     Option("sandbox_python", "PATH", "the interpreter on which answers run under bubblewrap"),
+    Option("sandbox_packages", "A,B", "Python packages that tests and answers may import"),
     Option("sandbox_runtime", "NAME", "another Docker runtime, such as gVisor's runsc"),
     Option("sandbox_reuse", "N", "evaluations that one sandbox serves (default: 1)"),
 ]
@@ -151,6 +155,7 @@ GROUPS = {
     "retrieval": RETRIEVAL,
     "cap": CAP,
     "acting": ACTING,
+    "answers": ANSWERS,
     "judge": JUDGE,
     "guard-rails": GUARD_RAILS,
     "pace": PACE,

@@ -55,6 +55,8 @@ class SandboxOptions:
     _: KW_ONLY
     image: str | None = None
     python: str | None = None
+    packages: tuple[str, ...] = ()
+    """Python packages to add, as pip names them."""
     runtime: str | None = None
     """Another Docker runtime, such as gVisor's `runsc`."""
     reuse: int = 1
@@ -87,6 +89,8 @@ class Job:
     """Trusted imports and helpers, run before the answer. The tests get a copy of their own."""
     explain: bool = True
     """Say why each test failed. Without this, the first failure ends the job."""
+    stop_at_failure: bool = False
+    """End the job at the first failure, even if it is explained."""
     same_process: bool = False
     """Run the tests beside the answer, which can then read them and fake a pass."""
     time_tests: bool = True
@@ -100,6 +104,11 @@ class Job:
 class Outcome:
     verdict: Verdict
     detail: str = ""
+    _: KW_ONLY
+    got: str | None = field(default=None, compare=False)
+    """The value that the test refused, as text; None if there was none, or it is not known."""
+    same_process: bool = field(default=False, compare=False)
+    """The test ran in the answer's process."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 Stage = Literal["tests", "act", "evaluate", "reflect", "learn", "grade"]
 Pool = Literal["model", "sandbox"]
+Isolation = Literal["split", "same_process"]  # whether any test ran in the answer's process
 Message = dict[str, Any]  # role and content, and in a conversation with tools their calls
 
 NOTHING = "nothing"  # what steers or grades an episode that has no such signal
@@ -62,10 +63,11 @@ class Evaluation(_MadeByKinds):
     checked: bool = True
     """False if there was nothing to check the attempt with, and so nothing to learn."""
     checks: tuple[Check, ...] = ()
+    isolation: Isolation | None = None
 
 
 class Grade(_MadeByKinds):
-    """The final verdict on one attempt. It says no more, so that hidden tests stay hidden."""
+    """The final verdict on one attempt. No stage that prompts comes after it."""
 
     correct: bool
     reason: str | None = None
@@ -75,6 +77,11 @@ class Grade(_MadeByKinds):
     """Other measures from 0 to 1, such as F1."""
     group: str | None = None
     """Names tasks that are reported apart."""
+    explanation: str = ""
+    """Why it is wrong, for the run's owner. It may quote hidden tests, so no result holds it."""
+    match: str | None = None
+    """For a question: how the answer was compared."""
+    isolation: Isolation | None = None
 
 
 class ShownLesson(Record):
@@ -137,6 +144,10 @@ class Usage(Record):
     output_tokens: int = 0
     cost: float | None = None
     """In dollars; None if the price of any call is unknown."""
+    reasoning_tokens: int = 0
+    """A part of `output_tokens`."""
+    cached_tokens: int = 0
+    """A part of `input_tokens`."""
 
     @property
     def tokens(self) -> int:
@@ -150,6 +161,8 @@ class Usage(Record):
             calls=sum(part.calls for part in paid),
             input_tokens=sum(part.input_tokens for part in paid),
             output_tokens=sum(part.output_tokens for part in paid),
+            reasoning_tokens=sum(part.reasoning_tokens for part in paid),
+            cached_tokens=sum(part.cached_tokens for part in paid),
             cost=round(sum(costs), 12) if paid and len(costs) == len(paid) else None,
         )
 
@@ -169,6 +182,11 @@ class Reply(Record):
     usage: Usage
     estimated: bool = False
     """The server counted no tokens, so we guessed from the length."""
+    reasoning: str = ""
+    """What the server sent apart from the text. It is never graded."""
+    logprobs: Any = None
+    filtered: bool = False
+    """A content filter blocked it, or the model refused."""
 
     @property
     def with_tool_calls(self) -> str:

@@ -154,7 +154,8 @@ class Settings(ModelSettings):
     max_steps: Count = 30
     max_repeats: Count = 3
 
-    steer: Literal["gold", "judge"] = "gold"
+    match: Literal["auto", "text", "number", "math", "choice", "json"] = "auto"
+    steer: Literal["auto", "gold", "judge"] = "auto"
     rubric: Name | None = None
     max_words: Count | None = None
     answer_pattern: Annotated[Name, AfterValidator(_pattern)] | None = None
@@ -172,6 +173,7 @@ class Settings(ModelSettings):
     )
     sandbox_image: Name | None = None
     sandbox_python: Name | None = None
+    sandbox_packages: Names = ()
     sandbox_runtime: Name | None = None
     sandbox_reuse: Count = 1
 
@@ -249,6 +251,7 @@ class Settings(ModelSettings):
             limits=Limits(cpu_seconds=self.timeout, memory=self.sandbox_memory),
             image=self.sandbox_image,
             python=self.sandbox_python,
+            packages=self.sandbox_packages,
             runtime=self.sandbox_runtime,
             reuse=self.sandbox_reuse,
             languages=tuple(languages),

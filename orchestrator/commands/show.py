@@ -13,7 +13,7 @@ from mulligan.workers import trajectory
 from mulligan.workers.records import Call
 
 
-def show(path: Path, task_id: str, prompts: bool) -> int:
+def show(path: Path, task_id: str, prompts: bool, explain: bool) -> int:
     folder = RunFolder(path)
     folder.existing_record()
     results = [result for result in folder.results() if result.id == task_id]

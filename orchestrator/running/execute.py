@@ -18,7 +18,7 @@ from mulligan.orchestrator.running.plan import Plan
 from mulligan.orchestrator.running.salvage import salvage
 from mulligan.orchestrator.services.embedded import find_redis
 from mulligan.orchestrator.services.fleets import Fleet, PrivateFleet
-from mulligan.orchestrator.services.sandboxes import open_sandbox
+from mulligan.orchestrator.services.sandboxes import check_sandbox
 from mulligan.orchestrator.storage import folder as files
 from mulligan.orchestrator.storage.folder import LockedFolder, RunFolder
 from mulligan.orchestrator.terminal import count
@@ -62,10 +62,7 @@ def execute(plan: Plan, output: Output, console: Console) -> int:
 
 def _check_this_machine(plan: Plan, console: Console) -> dict[str, str] | None:
     find_redis()
-    if not plan.languages:
-        return None
-    with open_sandbox(plan.languages, plan.settings, console.say) as sandbox:
-        return sandbox.describe()
+    return check_sandbox(plan, console.say)
 
 
 def _find_its_place(facts: dict[str, Any], fleet: Fleet) -> None:

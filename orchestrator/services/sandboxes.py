@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.running.plan import Plan
 from mulligan.sandbox import Sandbox, SandboxError
 from mulligan.sandbox.backend import HOW_TO_GET_ONE, Notify
 from mulligan.workers.settings import Settings
@@ -20,3 +21,11 @@ def open_sandbox(languages: list[str], settings: Settings, notify: Notify) -> It
             f"no sandbox works for {' and '.join(languages)}, and code never runs without one.\n"
             f"{indent(str(error), '  ')}\n{HOW_TO_GET_ONE}"
         ) from error
+
+
+def check_sandbox(plan: Plan, notify: Notify) -> dict[str, str] | None:
+    """Describes the plan's sandbox, if it needs one. Raises InputError."""
+    if not plan.languages:
+        return None
+    with open_sandbox(plan.languages, plan.settings, notify) as sandbox:
+        return sandbox.describe()
