@@ -29,6 +29,10 @@ HOW_TO_GET_ONE = (
 )
 
 
+class SetUpError(SandboxError):
+    """Its message says what to do, and that is not to get another sandbox."""
+
+
 class Box(Protocol):
     """A started sandbox, whose guest is at the other end of a byte stream."""
 
@@ -55,6 +59,9 @@ class Backend(Protocol):
 
     def start(self) -> Box: ...
 
+    def cure_for(self, complaint: str) -> str | None:
+        """The cause of a failed start and what to do about it, if the complaint is a known one."""
+
     def close(self) -> None:
         """Return once nothing that this back end started is left."""
 
@@ -72,6 +79,8 @@ def choose_backend(options: SandboxOptions, notify: Notify) -> dict[str, Backend
             problems.append(f"{name}: {error}")
             for backend in backends.values():
                 backend.close()
+            if isinstance(error, SetUpError):
+                raise
             if backends and os.environ.get("MULLIGAN_IMAGE"):
                 break  # an engine answers, and the user has said what answers should run in
         else:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import select
+import shlex
 import shutil
 import signal
 import stat
@@ -26,6 +27,17 @@ _SYSTEM_PATHS = [
 ]
 _ASK_FOR_PATHS = (
     "import json, sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix]))"
+)
+# AppArmor lets the namespace be made, and then denies every capability in it.
+_APPARMORS_REFUSALS = re.compile(
+    r"bwrap: (setting up [ug]id map|loopback: Failed RTM_NEW\w+): (Permission|Operation not perm)"
+)
+_KERNELS_REFUSALS = re.compile(r"bwrap: (No permissions to creat|Creating new namespace failed)")
+_NO_NAMESPACES_CURE = (
+    "Bubblewrap is installed, but may not make user namespaces here. An administrator can allow "
+    "them: the sysctl user.max_user_namespaces must be above 0 and, where it exists, "
+    "kernel.unprivileged_userns_clone must be 1. In a container, its seccomp and AppArmor profiles "
+    "must allow them too. Or use Docker."
 )
 
 
@@ -75,6 +87,11 @@ class BubblewrapBackend:
             self._processes = [each for each in self._processes if each.poll() is None]
             self._processes.append(process)
         return Process(process)
+
+    def cure_for(self, complaint: str) -> str | None:
+        if _APPARMORS_REFUSALS.search(complaint):
+            return _apparmor_cure(os.path.realpath(self._bwrap))
+        return _NO_NAMESPACES_CURE if _KERNELS_REFUSALS.search(complaint) else None
 
     def close(self) -> None:
         with self._lock:
@@ -151,6 +168,18 @@ class Process:
             _kill(self._process)
         for pipe in (self._stdin, self._stdout, self._stderr):
             pipe.close()
+
+
+def _apparmor_cure(bwrap: str) -> str:
+    profile = f'profile bwrap "{bwrap}" flags=(unconfined) {{'
+    lines = shlex.join(["abi <abi/4.0>,", profile, "userns,", "}"])
+    return (
+        "Bubblewrap is installed, but AppArmor keeps it from using user namespaces, as Ubuntu "
+        "24.04 does by default (kernel.apparmor_restrict_unprivileged_userns). Use Docker, or "
+        "allow this one program:\n"
+        f"  printf '%s\\n' {lines} | sudo tee /etc/apparmor.d/bwrap"
+        " && sudo apparmor_parser -r /etc/apparmor.d/bwrap"
+    )
 
 
 def _installation(tool: str) -> str:

@@ -65,6 +65,9 @@ class DockerBackend:
                 raise
         return Container(self._api, container, stream)
 
+    def cure_for(self, complaint: str) -> None:
+        return None
+
     def close(self) -> None:
         _sweep(self._api, f"{INSTANCE_LABEL}={self._instance}")
         self._api.close()

@@ -49,7 +49,7 @@ class Sandbox:
             try:
                 session = pool.new(probe=LANGUAGES[language].tool)
             except SandboxError as error:
-                raise SandboxError(f"{self.backend}: {error}") from error
+                raise type(error)(f"{self.backend}: {error}") from error
             pool.keep(session)
             own = pool.backend.description | {"interpreter": session.interpreter}
             for name, value in own.items():
@@ -62,24 +62,35 @@ class Sandbox:
         )
 
     def evaluate(self, job: Job) -> Report:
+        return self.evaluate_beside(job.language, job)
+
+    def evaluate_beside(self, language: str, job: Job) -> Report:
+        """In a box that is meant for `language`. Every box can run Python, as checkers need."""
         if len({isinstance(test, str) for test in job.tests}) != 1:
             raise ValueError("a job needs at least one test, and all of one style")
-        pool = self._pool(job.language)
+        pool = self._pool(language)
         with self._free_cores:
-            # A box may die while it waits, or by the engine's doing. Two new ones in a row do not.
-            for get_box in (pool.take, pool.new, pool.new):
-                session = get_box()
-                try:
-                    report = run_tests(session, job, self.options.limits)
-                except BaseException as error:
-                    session.close(force=True)
-                    if not isinstance(error, BoxDiedError):
-                        raise
-                else:
-                    pool.give_back(session)
-                    return report
+            report, was_suspended = self._run(job, pool)
+            # We charge nothing for a suspension, but a test may have deadlines of its own.
+            return self._run(job, pool)[0] if was_suspended and not report.passed else report
+
+    def _run(self, job: Job, pool: Pool) -> tuple[Report, bool]:
+        """The report, and whether the box was suspended meanwhile."""
+        # A box may die while it waits, or by the engine's doing. Two new ones in a row do not.
+        for get_box in (pool.take, pool.new, pool.new):
+            session = get_box()
+            try:
+                report = run_tests(session, job, self.options.limits)
+            except BaseException as error:
+                session.close(force=True)
+                if not isinstance(error, BoxDiedError):
+                    raise
+            else:
+                was_suspended, session.was_suspended = session.was_suspended, False
+                pool.give_back(session)
+                return report, was_suspended
         died = Outcome(Verdict.CRASH, "the code brought down its sandbox")
-        return Report((died,), len(job.tests), loaded=False)
+        return Report((died,), len(job.tests), loaded=False), False
 
     def _pool(self, language: str) -> Pool:
         if language not in LANGUAGES:

@@ -2,13 +2,14 @@
 
 import json
 import marshal
+import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from mulligan.sandbox.backend import Backend
+from mulligan.sandbox.backend import Backend, SetUpError
 from mulligan.sandbox.types import BUILD_MEMORY, MIB, SandboxError, SandboxOptions
 
 _START_SECONDS = 120
@@ -26,44 +27,61 @@ class Session:
     def __init__(
         self, backend: Backend, options: SandboxOptions, compiled_guest: bytes, probe: str | None
     ) -> None:
-        self.evaluations = 0
-        self._limits = limits = options.limits
-        self._pending = b""
-        self._box = backend.start()
-        derived = {"wall_seconds": limits.wall_seconds, "build_memory": BUILD_MEMORY}
-        guest_options = {
-            "limits": asdict(limits) | derived,
-            "limit_processes": backend.needs_process_rlimit,
-            "preload": options.reuse > 1,
-            "probe": probe,
-        }
-        sources = [] if compiled_guest else _guest_sources()
-        try:
-            self._send(marshal.dumps((sources, compiled_guest, guest_options), 4))
-            # No untrusted code has run yet, so what the guest says here can be believed.
-            self.compiled_guest = compiled_guest or bytes.fromhex(
-                self._next_message(_START_SECONDS)["compiled"]
-            )
-            self.interpreter = str(self._next_message(_START_SECONDS)["interpreter"])
-        except BoxDiedError as error:
-            complaint = self._box.complaint().rpartition("\n")[2] or error
-            self.close(force=True)
-            raise SandboxError(f"the sandbox did not start: {complaint}") from error
+        self.compiled_guest = compiled_guest
+        self.was_suspended = False
+        """In some round, until this is cleared."""
+        self._backend = backend
+        self._options = options
+        self._start(probe)
 
     def play_round(self, job: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Send a job, and yield the guest's messages up to the one that ends the round."""
-        seal = self._next_message(_START_SECONDS).get("ready")
+        greeting = self._next_message(_START_SECONDS)
+        if "unclean" in greeting:  # the last round left something that would be seen by this one
+            self.close()
+            self._start(None)
+            greeting = self._next_message(_START_SECONDS)
+        seal = greeting.get("ready")
         self._send(json.dumps(job).encode())
         while True:
-            message = self._next_message(self._limits.wall_seconds + 30)
+            message = self._next_message(self._options.limits.wall_seconds + 30)
             if "end" not in message:
                 yield message
             elif message["end"] == seal:
+                self.was_suspended |= bool(message.get("suspended"))
                 yield message
                 return
 
     def close(self, force: bool = False) -> None:
         self._box.close(force)
+
+    def _start(self, probe: str | None) -> None:
+        self.evaluations = 0
+        self._pending = b""
+        self._box = self._backend.start()
+        limits = self._options.limits
+        derived = {"wall_seconds": limits.wall_seconds, "build_memory": BUILD_MEMORY}
+        guest_options = {
+            "limits": asdict(limits) | derived,
+            "limit_processes": self._backend.needs_process_rlimit,
+            "preload": self._options.reuse > 1,
+            "probe": probe,
+        }
+        sources = [] if self.compiled_guest else _guest_sources()
+        try:
+            self._send(marshal.dumps((sources, self.compiled_guest, guest_options), 4))
+            # No untrusted code has run yet, so what the guest says here can be believed.
+            self.compiled_guest = self.compiled_guest or bytes.fromhex(
+                self._next_message(_START_SECONDS)["compiled"]
+            )
+            self.interpreter = str(self._next_message(_START_SECONDS)["interpreter"])
+        except BoxDiedError as error:
+            complaint = self._box.complaint().rpartition("\n")[2] or str(error)
+            self.close(force=True)
+            cause = f"the sandbox did not start: {complaint}"
+            if cure := self._backend.cure_for(complaint):
+                raise SetUpError(f"{cause}\n{cure}") from error
+            raise SandboxError(cause) from error
 
     def _send(self, body: bytes) -> None:
         try:
@@ -86,13 +104,18 @@ class Session:
                 return message
 
     def _receive(self, seconds: float) -> bytes:
-        try:
-            chunk = self._box.receive(seconds)
-        except (OSError, ValueError) as error:
-            raise BoxDiedError("it stopped answering") from error
-        if not chunk or len(self._pending) > _LONGEST_LINE:
-            raise BoxDiedError("it ended unexpectedly")
-        return chunk
+        # Counted in short waits and not by a clock, which runs on while a job is suspended.
+        for _ in range(math.ceil(seconds)):
+            try:
+                chunk = self._box.receive(1.0)
+            except TimeoutError:
+                continue
+            except (OSError, ValueError):
+                break
+            if not chunk or len(self._pending) > _LONGEST_LINE:
+                raise BoxDiedError("it ended unexpectedly")
+            return chunk
+        raise BoxDiedError("it stopped answering")
 
 
 @cache

@@ -4,6 +4,7 @@ import os
 import platform
 import tempfile
 from dataclasses import replace
+from enum import Enum
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,11 +14,13 @@ from mulligan.orchestrator.errors import BAD_INPUT, OK, InputError
 from mulligan.orchestrator.services.embedded import PrivateRedis, find_redis
 from mulligan.orchestrator.terminal import inert
 from mulligan.sandbox import Job, Sandbox, SandboxError, SandboxOptions
-from mulligan.sandbox.backend import HOW_TO_GET_ONE
+from mulligan.sandbox.backend import HOW_TO_GET_ONE, SetUpError
 from mulligan.sandbox.cores import usable_cores
 from mulligan.sandbox.languages import LANGUAGES
 
 _TRIAL_JOB = Job("def twice(x): return 2 * x", ("assert twice(2) == 4", "assert twice(2) == 5"))
+_SHOWN = ("engine", "image", "python", "interpreter", "packages")
+_Trial = Enum("_Trial", "WORKS NEEDS_SETTING_UP ABSENT")
 
 
 def doctor(config: Config) -> int:
@@ -32,14 +35,15 @@ def doctor(config: Config) -> int:
         ["docker", "bubblewrap"] if settings.sandbox == "auto" else [settings.sandbox]
     )
     options = settings.sandbox_options(["python"])
-    working = [_line(*_try_sandbox(replace(options, backend=backend))) for backend in backends]
+    trials = [_try_sandbox(replace(options, backend=backend)) for backend in backends]
+    working = [each is _Trial.WORKS for each in trials]
     if any(working):
         for language in sorted(LANGUAGES.keys() - {"python"}):
             _line(*_try_language(replace(options, backend=backends[working.index(True)]), language))
     keys = sorted(name for name, value in os.environ.items() if name.endswith("_API_KEY") and value)
     no_keys = "none set. A hosted model needs one, such as OPENAI_API_KEY; a local one does not"
     _line(bool(keys), "keys", ", ".join(keys) or no_keys)
-    if not any(working):
+    if all(each is _Trial.ABSENT for each in trials):
         print(f"\nA run needs one sandbox. {HOW_TO_GET_ONE}")
     ready = has_redis and any(working)
     print("\nReady to run." if ready else "\nNot ready to run.")
@@ -56,16 +60,18 @@ def _try_redis() -> tuple[bool, str, str]:
     return True, "redis", f"{server}, {info.get('valkey_version') or info['redis_version']}"
 
 
-def _try_sandbox(options: SandboxOptions) -> tuple[bool, str, str]:
+def _try_sandbox(options: SandboxOptions) -> _Trial:
     try:
         with Sandbox(options, print) as sandbox:
             facts, report = sandbox.describe(), sandbox.evaluate(_TRIAL_JOB)
     except SandboxError as error:
-        return False, options.backend, str(error).removeprefix(f"{options.backend}: ")
+        _line(False, options.backend, str(error).removeprefix(f"{options.backend}: "))
+        return _Trial.NEEDS_SETTING_UP if isinstance(error, SetUpError) else _Trial.ABSENT
     if report.passes != 1:
-        return False, options.backend, f"it misjudged a trial answer: {report.outcomes}"
-    shown = (facts[each] for each in ("engine", "image", "python", "interpreter") if each in facts)
-    return True, options.backend, ", ".join(shown)
+        _line(False, options.backend, f"it misjudged a trial answer: {report.outcomes}")
+        return _Trial.ABSENT
+    _line(True, options.backend, ", ".join(facts[each] for each in _SHOWN if each in facts))
+    return _Trial.WORKS
 
 
 def _try_language(options: SandboxOptions, language: str) -> tuple[bool, str, str]:
@@ -79,5 +85,5 @@ def _try_language(options: SandboxOptions, language: str) -> tuple[bool, str, st
 
 
 def _line(works: bool, part: str, detail: str) -> bool:
-    print(inert(f"{'ok' if works else 'no':<4}{part:<12}{detail}"))
+    print(inert(f"{'ok' if works else 'no':<4}{part:<12}{detail}".replace("\n", "\n" + " " * 16)))
     return works

@@ -7,7 +7,7 @@ from textwrap import indent
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.running.plan import Plan
 from mulligan.sandbox import Sandbox, SandboxError
-from mulligan.sandbox.backend import HOW_TO_GET_ONE, Notify
+from mulligan.sandbox.backend import HOW_TO_GET_ONE, Notify, SetUpError
 from mulligan.workers.settings import Settings
 
 
@@ -16,6 +16,8 @@ def open_sandbox(languages: list[str], settings: Settings, notify: Notify) -> It
     try:
         with Sandbox(settings.sandbox_options(languages), notify) as sandbox:
             yield sandbox
+    except SetUpError as error:
+        raise InputError(str(error)) from error
     except SandboxError as error:
         raise InputError(
             f"no sandbox works for {' and '.join(languages)}, and code never runs without one.\n"

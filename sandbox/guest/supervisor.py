@@ -17,6 +17,7 @@ import time
 
 from mulligan.sandbox.guest import answerer, system, tester, wire
 from mulligan.sandbox.guest.meter import Meter
+from mulligan.sandbox.guest.places import Places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ STACK_BYTES = 120 << 20  # the kernel leaves at least 128 MiB free below the mai
 def main(options: dict[str, Any]) -> None:
     if os.getpid() != 1 or os.getuid() == 0:
         sys.exit("the supervisor must be PID 1, and not root")
-    if len(system.read_text("/proc/net/route").splitlines()) > 1:
+    if system.has_route():
         sys.exit("the sandbox has a network")
     system.set_dumpable(False)
     # PID 1 is immune to its children's signals, except those that it has a handler for.
@@ -43,18 +44,25 @@ def main(options: dict[str, Any]) -> None:
     sys.setrecursionlimit(RECURSION_LIMIT)
     if hasattr(sys, "set_int_max_str_digits"):
         sys.set_int_max_str_digits(0)
+    places = Places()
     wire.tell_host(1, interpreter=_version(options["probe"]))
     for name in PRELOADED if options["preload"] else ():
         __import__(name)
     compile("", "", "exec")  # the first call builds the syntax tree's types, in 1.5 ms
     gc.freeze()  # or each child's collector would touch, and so copy, every page
-    pristine = system.lasting_state()
-    while True:
-        _play_round(options["limits"])
-        for folder in system.WRITABLE:
-            system.empty_folder(folder)
-        if system.lasting_state() != pristine:
-            sys.exit("the sandbox is no longer clean")
+    pristine = state = _cleaned_state(places)
+    while state == pristine:
+        _play_round(options["limits"], places)
+        try:
+            state = _cleaned_state(places)
+        except (OSError, RecursionError):
+            break
+    wire.tell_host(1, unclean=True)
+
+
+def _cleaned_state(places: Places) -> list[object]:
+    places.empty()
+    return [places.state(), system.lasting_state()]
 
 
 def _version(tool: str | None) -> str:
@@ -69,7 +77,7 @@ def _version(tool: str | None) -> str:
     return f"{tool} {words[1 if words[0] == tool else 0].lstrip('v')}"
 
 
-def _play_round(limits: dict[str, Any]) -> None:
+def _play_round(limits: dict[str, Any], places: Places) -> None:
     calls, replies, output = os.pipe(), os.pipe(), os.pipe()
     answerer_pid = _fork(answerer.main, [calls[0], replies[1]], output[1], limits)
     clock, host = os.pipe(), (os.dup(0), os.dup(1))
@@ -79,12 +87,13 @@ def _play_round(limits: dict[str, Any]) -> None:
     # Made after the forks, so that no test can forge the end of its round.
     seal = os.urandom(8).hex()
     wire.tell_host(1, ready=seal)
-    meter = Meter(limits, tester_pid)
+    meter = Meter(limits, tester_pid, places)
     cause = _watch(meter, answerer_pid, output[0], clock[0])
+    suspended = meter.was_suspended()
     system.kill_everything()
     os.close(output[0])
     os.close(clock[0])
-    wire.tell_host(1, end=seal, cause=cause, seconds=meter.total)
+    wire.tell_host(1, end=seal, cause=cause, seconds=meter.total, suspended=suspended)
 
 
 def _fork(role: Callable[..., None], fds: list[int], output: int, limits: dict[str, Any]) -> int:
@@ -135,7 +144,7 @@ def _watch(meter: Meter, answerer_pid: int, output: int, clock: int) -> str | in
                     next_sample = next_sample or time.monotonic() + SAMPLE_SECONDS
             if next_sample is not None and time.monotonic() >= next_sample:
                 next_sample = time.monotonic() + SAMPLE_SECONDS
-                breach = meter.breach()
+                breach = meter.breach(host_is_reading=bool(select.select([], [1], [], 0)[1]))
                 if breach:
                     return breach
                 status = _reap(answerer_pid)

@@ -7,7 +7,6 @@ import os
 import resource
 
 SCRATCH = "/tmp"
-WRITABLE = (SCRATCH, "/dev/shm")
 SIGKILL = 9
 _PR_SET_DUMPABLE = 4
 _prctl = ctypes.CDLL(None).prctl
@@ -45,26 +44,19 @@ def kill_everything() -> None:
             return
 
 
-def empty_folder(path: str) -> None:
-    for entry in os.scandir(path):
-        if entry.is_dir(follow_symlinks=False):
-            os.chmod(entry.path, 0o700)
-            empty_folder(entry.path)
-            os.rmdir(entry.path)
-        else:
-            os.unlink(entry.path)
+def has_route() -> bool:
+    """Whether any address but the loopback's could be reached, by IPv4 or IPv6."""
+    version_6 = read_text("/proc/net/ipv6_route").splitlines()
+    version_4 = read_text("/proc/net/route").splitlines()[1:]
+    return bool(version_4) or any(line.split()[-1] != "lo" for line in version_6)
 
 
 def lasting_state() -> list[object]:
-    """What code could change here that neither its death nor emptying its folders would undo."""
-    files = ("self/limits", "sysvipc/shm", "sysvipc/sem", "sysvipc/msg")
+    """What code could change in the kernel, and its death would not undo."""
+    files = ["self/limits", "sysvipc/shm", "sysvipc/sem", "sysvipc/msg"]
+    # Any packet on the loopback may leave something behind, such as a port in TIME_WAIT. A socket
+    # in flight over a Unix socket keeps its address with no packet sent.
+    files += ["net/dev", "net/unix", "net/ip6_flowlabel"]
     state: list[object] = [read_text(f"/proc/{name}") for name in files]
     state += [read_text("/proc/keys").count("\n"), os.getpriority(os.PRIO_PROCESS, 0)]
-    state += [os.sched_getaffinity(0), os.sched_getscheduler(0)]
-    for look in (os.listdir, os.listxattr, lambda path: os.stat(path).st_mode):
-        for folder in (*WRITABLE, "/dev/mqueue"):
-            try:
-                state.append(look(folder))
-            except OSError:
-                state.append(None)
-    return state
+    return [*state, os.sched_getaffinity(0), os.sched_getscheduler(0)]

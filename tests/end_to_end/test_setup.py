@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -70,6 +72,31 @@ def test_with_no_sandbox_the_run_refuses_and_says_how_to_get_one(project, serve,
 
     assert "apt-get install bubblewrap" in project.run(server, expect=2, **bare).stderr
     assert "apt-get install bubblewrap" in project.mulligan("doctor", expect=2, **bare).stdout
+    assert server.requests == []
+
+
+def test_when_apparmor_blocks_bubblewrap_the_cause_and_its_cure_are_named(project, serve):
+    project.use_default_sandbox()
+    server = serve(right_adder)
+    project.write_tasks(adder(1))
+    with tempfile.TemporaryDirectory() as folder:
+        bwrap = Path(folder, "bwrap")
+        bwrap.write_text(
+            f'#!/bin/sh\n[ "$1" = --version ] && exec {shutil.which("bwrap")} --version\n'
+            "echo 'bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted' >&2; exit 1"
+        )
+        for each in (bwrap, bwrap.parent):
+            each.chmod(0o755)
+        ubuntu = {"PATH": f"{folder}:{os.environ['PATH']}", "DOCKER_HOST": f"unix://{folder}/none"}
+        refusals = [
+            project.run(server, expect=2, **ubuntu).stderr,
+            project.mulligan("doctor", expect=2, **ubuntu).stdout,
+        ]
+
+    for refusal in refusals:
+        assert "AppArmor keeps it from using user namespaces" in refusal
+        assert f'profile bwrap "{bwrap}" flags=(unconfined)' in refusal
+        assert "install bubblewrap" not in refusal
     assert server.requests == []
 
 

@@ -1,12 +1,24 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from mulligan.sandbox import Limits, Sandbox, SandboxOptions
 
 SMALL = Limits(cpu_seconds=2, memory=256 << 20, processes=32, disk=16 << 20, output=8 << 20)
+BACK_ENDS = ["docker", "docker, reused", "bubblewrap", "bubblewrap, reused"]
 
 
-@pytest.fixture(scope="session", params=["docker", "docker, reused", "bubblewrap, reused"])
-def sandbox(request):
+@pytest.fixture(scope="session")
+def secret():
+    """In our environment before any sandbox starts, as a provider's key is in a worker's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("A_PROVIDER_KEY", "not-for-answers")
+        yield "not-for-answers"
+
+
+@pytest.fixture(scope="session", params=BACK_ENDS)
+def sandbox(request, secret):
     backend, _, reused = request.param.partition(", ")
     with Sandbox(SandboxOptions(backend, SMALL, reuse=1000 if reused else 1)) as opened:
         yield opened
@@ -17,3 +29,11 @@ def quick_sandbox():
     """For what the guest does alike on every back end."""
     with Sandbox(SandboxOptions("bubblewrap", Limits(cpu_seconds=5))) as opened:
         yield opened
+
+
+@pytest.fixture
+def open_folder():
+    """One that `nobody` can enter, since root becomes that user before it starts bubblewrap."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)

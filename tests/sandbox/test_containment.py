@@ -1,11 +1,13 @@
 """What every back end must hold."""
 
 import os
+import shutil
 import socket
+from contextlib import nullcontext
 
 import pytest
 
-from mulligan.sandbox import Job, Verdict
+from mulligan.sandbox import Job, Sandbox, SandboxError, SandboxOptions, Verdict
 
 HOGS = {
     "endless loop": ("while True: pass", Verdict.TIMEOUT),
@@ -73,12 +75,36 @@ def test_the_code_cannot_reach_a_server_on_the_host(sandbox):
         assert evaluate(sandbox, body, "assert f() != 0").passed
 
 
-def test_the_code_sees_no_host_file_and_no_variable_of_ours(sandbox, tmp_path, monkeypatch):
-    monkeypatch.setenv("A_PROVIDER_KEY", "secret")
-    paths = [str(tmp_path), os.path.abspath(__file__)]
-    body = f"import os\nreturn [*filter(os.path.exists, {paths}), os.getenv('A_PROVIDER_KEY')]"
+@pytest.mark.parametrize("address", [None, "192.0.2.1/24", "2001:db8::1/64 nodad"])
+def test_a_sandbox_that_finds_a_route_refuses_to_start(open_folder, monkeypatch, address):
+    """This `bwrap` shares its network, which is a namespace of our own and leads nowhere."""
+    steps = ["ip link set lo up", "ip link add near type veth peer name far"]
+    if address:
+        steps += ["ip link set near addrgenmode none up", f"ip address add {address} dev near"]
+    (open_folder / "bwrap").write_text(
+        "#!/bin/bash -e\n"
+        '[ "$1" = --unshare-all ] && exec unshare --user --map-root-user --net "$0" --inside "${@:2}"\n'
+        f'[ "$1" = --inside ] || exec {shutil.which("bwrap")} "$@"\n'
+        f"PATH=/usr/sbin:/sbin:$PATH; {'; '.join(steps)}\n"
+        f'exec {shutil.which("bwrap")} --unshare-all --share-net "${{@:2}}"\n'
+    )
+    (open_folder / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{open_folder}:{os.environ['PATH']}")
+    refusal = pytest.raises(SandboxError, match="the sandbox has a network")
 
-    assert evaluate(sandbox, body, "assert f() == [None]").passed
+    with Sandbox(SandboxOptions("bubblewrap")) as sandbox, refusal if address else nullcontext():
+        assert evaluate(sandbox, "return 1", "assert f()").passed
+
+
+def test_the_code_sees_no_host_file_and_no_variable_of_ours(sandbox, tmp_path, secret):
+    paths = [str(tmp_path), os.path.abspath(__file__)]
+    body = (
+        "import os\n"
+        "variables = str(os.environ) + open('/proc/self/environ').read()\n"
+        f"return [*filter(os.path.exists, {paths})], 'PYTHONHASHSEED' in variables, {secret!r} in variables"
+    )
+
+    assert evaluate(sandbox, body, "assert f() == ([], True, False)").passed
 
 
 def test_nothing_outlives_an_evaluation(sandbox):
