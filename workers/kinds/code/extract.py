@@ -4,22 +4,50 @@ import re
 
 from mulligan.sandbox.languages import LANGUAGES
 from mulligan.workers import replies
-from mulligan.workers.kinds.code import braces, python_answer
+from mulligan.workers.kinds.code import braces, python_answer, whole_program
 from mulligan.workers.kinds.code.task import CodeTask
+from mulligan.workers.records import Attempt
+
+LONGEST_REPLY = 500_000  # characters; parsing Python takes some 300 bytes for each
+_END = "\0"
+
+
+def attempt(reply: str, task: CodeTask, cut_off: bool = False) -> Attempt:
+    """A reply that the token limit cut off still counts, if its code was complete by then."""
+    text = replies.final_text(reply)
+    if len(text) > LONGEST_REPLY:
+        return Attempt(answer="", defect="too_long")
+    if cut_off and (code := _finished_code(text, task)):
+        return Attempt(answer=code)
+    code = _code(replies.fenced_blocks(text), text, task)
+    return Attempt(answer=code, defect="truncated" if cut_off else None if code else "no_code")
 
 
 def answer(reply: str, task: CodeTask) -> str:
     """The code that the reply offers for the task; empty if it has none."""
+    return attempt(reply, task).answer
+
+
+def _code(fenced: list[replies.Block], text: str, task: CodeTask) -> str:
     language = LANGUAGES[task.language]
-    text = replies.final_text(reply)
-    fenced = replies.fenced_blocks(text)
     if not task.entry_point:
-        return _whole_program(fenced, text, task)
+        return whole_program.find(fenced, text, language)
     if task.language == "python":
         return python_answer.find(fenced, text, task)
     blocks = [each.text for each in fenced if each.language in ("", *language.labels)]
     blocks = blocks or [each.text for each in fenced]
     return braces.answer(blocks, text, language, task.entry_point, task.signature)
+
+
+def _finished_code(text: str, task: CodeTask) -> str:
+    """From the blocks that were closed; empty if they only lead up to the answer."""
+    closed = [each for each in replies.fenced_blocks(f"{text}\n{_END}") if _END not in each.text]
+    code = _code(closed, "", task)
+    if not task.entry_point:
+        return code if whole_program.prints(code) else ""
+    defines = LANGUAGES[task.language].definition.replace("NAME", task.entry_point)
+    is_outline = task.language == "python" and python_answer.only_mentions(code, task.entry_point)
+    return code if re.search(defines, code, re.M) and not is_outline else ""
 
 
 def completed(completion: str, task: CodeTask) -> str:
@@ -35,17 +63,3 @@ def solved(solution: str, task: CodeTask) -> str:
     code = (line for line in solution.split("\n") if line.strip()[:1] not in ("", "#"))
     is_body = task.language == "python" and next(code, "")[:1].isspace()
     return completed(f"\n{solution}", task) if is_body and task.signature else solution
-
-
-def _whole_program(fenced: list[replies.Block], text: str, task: CodeTask) -> str:
-    """The last block that prints: others show sample input and output, or how to run it."""
-    labels = LANGUAGES[task.language].labels
-    labelled = [each.text for each in fenced if each.language in labels]
-    blocks = labelled or [each.text for each in fenced if not each.language]
-    printing = [each for each in blocks if _PRINTS.search(each)]
-    if blocks:
-        return (printing or blocks)[-1].strip()
-    return text.strip() if _PRINTS.search(text) else ""
-
-
-_PRINTS = re.compile(r"\b(?:print(?:ln)?!?|write\w*!?|console\.log)\(")

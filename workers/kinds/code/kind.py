@@ -1,6 +1,7 @@
 """The stages of a code task."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,6 +18,7 @@ from mulligan.workers.records import (
     Episode,
     Evaluation,
     Grade,
+    Isolation,
     Message,
     Pool,
     Stage,
@@ -28,6 +30,10 @@ from mulligan.workers.tools import Tools
 HIDDEN, GIVEN, GENERATED = "hidden_tests", "given_tests", "generated_tests"
 _EXAMPLE_CHARACTERS = 2000
 _IO_EXAMPLE = "Input:\n{}\nOutput:\n{}\n"
+_LONGEST_TEST_EXPLAINED = 1000
+_DEFECTS = feedback.DEFECTS | {
+    "too_long": f"The reply has more than {extract.LONGEST_REPLY:,} characters, and was not read."
+}
 
 
 class CodeKind(Kind):
@@ -72,12 +78,10 @@ class CodeKind(Kind):
     def act(self, task: CodeTask, memory: Memory, tools: Tools) -> Attempt:
         shown = [] if tools.settings.tests == "generated" else _tests_to_show(task.tests)
         reply = tools.ask("actor", _prompt(tools, "code_act", task, examples=shown, memory=memory))
-        code = extract.answer(reply.text, task)
-        defect = "truncated" if reply.truncated else None if code else "no_code"
-        return Attempt(answer=code, defect=defect)
+        return extract.attempt(reply.text, task, reply.truncated)
 
     def explain_defect(self, attempt: Attempt) -> str:
-        return feedback.DEFECTS[str(attempt.defect)]
+        return _DEFECTS.get(str(attempt.defect)) or super().explain_defect(attempt)
 
     def evaluate(self, task: CodeTask, attempt: Attempt, tools: Tools) -> Evaluation:
         episode = tools.episode
@@ -94,14 +98,19 @@ class CodeKind(Kind):
                 checked=False,
             )
 
+        reports: list[Report] = []
+
         def run(some: tuple[Test, ...]) -> Report:
-            return _run(task.job(attempt.answer, some, explain=True), tools)
+            reports.append(_run(task.job(attempt.answer, some, explain=True), tools))
+            return reports[-1]
 
         if episode.loop == "doubting":
-            return doubting.evaluate(episode, tests, run)
-        report = run(tests)
-        broken = set() if given else feedback.broken_tests(report, tests)
-        return feedback.from_report(*feedback.without(broken, report, tests))
+            verdict = doubting.evaluate(episode, tests, run)
+        else:
+            report = run(tests)
+            broken = set() if given else feedback.broken_tests(report, tests)
+            verdict = feedback.from_report(*feedback.without(broken, report, tests))
+        return verdict.model_copy(update={"isolation": _isolation(reports[0])})
 
     def reflection_prompt(self, task: CodeTask, memory: Memory, tools: Tools) -> list[Message]:
         return _prompt(tools, "code_reflect", task, memory=memory)
@@ -112,15 +121,35 @@ class CodeKind(Kind):
             parts = dict.fromkeys(key.parts, False)
             return Grade(correct=False, reason=trial.attempt.defect, parts=parts)
         if visible and episode.graded_by == episode.steered_by:
-            return Grade(correct=visible.passed, reason=visible.reason)
+            return Grade(correct=visible.passed, reason=visible.reason, isolation=visible.isolation)
         tests = key.hidden_tests or task.tests
-        job = task.job(trial.attempt.answer, tests, explain=False, timed=not key.parts)
-        report = _run(job, tools)
+        job = task.job(trial.attempt.answer, tests, explain=True, timed=not key.parts)
+        report = _run(replace(job, stop_at_failure=True), tools)
         return Grade(
             correct=report.passed,
             reason=None if report.passed else report.verdict.value,
             parts={name: at < report.passes for at, name in enumerate(key.parts)},
+            explanation="" if report.passed else _explanation(report, tests, key),
+            isolation=_isolation(report),
         )
+
+
+def _isolation(report: Report) -> Isolation | None:
+    if not report.loaded:
+        return None
+    return "same_process" if any(each.same_process for each in report.outcomes) else "split"
+
+
+def _explanation(report: Report, tests: tuple[Test, ...], key: CodeKey) -> str:
+    at, outcome = next(it for it in enumerate(report.outcomes) if it[1].verdict is not Verdict.PASS)
+    if not report.loaded:
+        return f"No test could run: {outcome.detail}"
+    if key.parts:  # such a test is a program of ours around the benchmark's inputs
+        return f"The {key.parts[at]} tests failed:\n{outcome.detail}"
+    test = _as_text(tests[at]).rstrip()
+    if len(test) > _LONGEST_TEST_EXPLAINED:
+        test = f"{test[:_LONGEST_TEST_EXPLAINED]} ..."
+    return f"Test {at + 1} of {len(tests)} failed: {outcome.detail}\n\n{test}"
 
 
 def _run(job: Job, tools: Tools) -> Report:
@@ -140,13 +169,14 @@ def _prompt(tools: Tools, name: str, task: CodeTask, **values: object) -> list[M
 def _tests_to_show(tests: tuple[Test, ...]) -> list[str]:
     """The first tests that fit: a long suite would be paid for again in every prompt."""
     shown, room = [], _EXAMPLE_CHARACTERS
-    for each in tests:
-        test = (
-            each
-            if isinstance(each, str)
-            else _IO_EXAMPLE.format(each.input.rstrip(), each.output.rstrip())
-        )
+    for test in map(_as_text, tests):
         if len(test) <= room:
             shown.append(test)
             room -= len(test)
     return shown
+
+
+def _as_text(test: Test) -> str:
+    if isinstance(test, str):
+        return test
+    return _IO_EXAMPLE.format(test.input.rstrip(), test.output.rstrip())

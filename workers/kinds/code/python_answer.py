@@ -12,7 +12,7 @@ from mulligan.workers.replies import Block
 _STARTS_CODE = re.compile(
     r"^(?:import \w|from [\w.]+ import |(?:async )?def \w|class \w|@\w)", re.M
 )
-_RETURNS = re.compile(r"^\s*(?:return|yield|raise|pass)\b|: *return\b", re.M)
+_RETURNS = re.compile(r"^[ \t]*(?:return|yield|raise|pass)\b|: *return\b", re.M)
 _INTRO = re.compile(r"\A\s*[A-Z].*[:.!]\n")
 _MOST_CUTS = 50
 
@@ -22,12 +22,12 @@ def find(fenced: list[Block], text: str, task: CodeTask) -> str:
     blocks = [_without_trailing_prose(textwrap.dedent(block.text)) for block in fenced]
     if (chosen := _last_definition(blocks, name)) is not None:
         others = [*blocks[:chosen][::-1], *blocks[chosen + 1 :]]
-        return _with_what_it_needs(_without_demo(blocks[chosen], name), others)
+        return with_what_it_needs(_without_demo(blocks[chosen], name), others)
 
     unfenced = text.partition("```")[0]
     pieces = _bare_pieces(unfenced) + (_bare_pieces(text) if fenced else [])
     if (chosen := _last_definition(pieces, name)) is not None:
-        return _with_what_it_needs(_without_demo(pieces[chosen], name), pieces[:chosen][::-1])
+        return with_what_it_needs(_without_demo(pieces[chosen], name), pieces[:chosen][::-1])
 
     python = [block.text for block in fenced if block.language in ("", *LANGUAGE.labels)]
     # The longest first: an explanation may quote a line of the body.
@@ -44,11 +44,11 @@ def _last_definition(blocks: list[str], name: str) -> int | None:
     """The last block that defines the name, unless it only quotes or uses an earlier one."""
     starts = re.compile(LANGUAGE.definition.replace("NAME", name), re.M)
     found = [at for at, block in enumerate(blocks) if starts.search(block)]
-    whole = [at for at in found if not _only_mentions(blocks[at], name)]
+    whole = [at for at in found if not only_mentions(blocks[at], name)]
     return max(whole or found, default=None)
 
 
-def _only_mentions(block: str, name: str) -> bool:
+def only_mentions(block: str, name: str) -> bool:
     tree = syntax.try_parse(block)
     if tree is None:  # a lone signature; anything longer is an attempt with a syntax error
         return "\n" not in block.strip()
@@ -184,7 +184,7 @@ def _fills(statement: ast.stmt, tables: set[str], demo: set[str]) -> bool:
     return filled
 
 
-def _with_what_it_needs(code: str, other_blocks: list[str]) -> str:
+def with_what_it_needs(code: str, other_blocks: list[str]) -> str:
     """Put in front the imports and helpers that the code uses from other blocks, nearest first."""
     tree = syntax.try_parse(code)
     if tree is None:
