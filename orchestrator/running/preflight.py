@@ -1,22 +1,18 @@
 """What every command that solves tasks does before anything is spent."""
 
-import difflib
-from collections.abc import Mapping
 from pathlib import Path
 
 import structlog
-from jinja2 import TemplateSyntaxError
 
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import OK, InputError
 from mulligan.orchestrator.running import estimate
 from mulligan.orchestrator.running.plan import Plan
+from mulligan.orchestrator.running.templates import check_templates
 from mulligan.orchestrator.tasks.corpus import Corpus
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.orchestrator.terminal import inert
-from mulligan.workers.kinds.base import Kind
-from mulligan.workers.prompts import Templates
 from mulligan.workers.search import web
 from mulligan.workers.settings import Settings
 
@@ -27,10 +23,11 @@ def rehearse(path: Path, config: Config, *arms: Settings) -> int:
     """For --dry-run."""
     with Console(config.output), TaskSet(path, config.settings) as tasks:
         check_models(config.settings)
-        _check_templates(config.settings.prompts, tasks.kind)
+        plans = [Plan(tasks, each) for each in arms or [config.settings]]
+        check_templates(plans[-1])
         for warning in tasks.warnings():
             log.warning(warning)
-        print(inert(estimate.describe([Plan(tasks, each) for each in arms or [config.settings]])))
+        print(inert(estimate.describe(plans)))
     return OK
 
 
@@ -47,7 +44,7 @@ def check_models(settings: Settings) -> None:
 
 def get_ready_to_solve(plans: list[Plan], config: Config, console: Console) -> None:
     """Several plans are an ablation's arms."""
-    _check_templates(config.settings.prompts, plans[0].tasks.kind)
+    check_templates(plans[-1])
     if config.settings.search and not (config.output.redis or web.key()):
         raise InputError(web.NO_KEY)
     if config.settings.corpus:
@@ -55,15 +52,3 @@ def get_ready_to_solve(plans: list[Plan], config: Config, console: Console) -> N
         corpus.prepare(config.output.home_folder, console.say)
         for plan in plans:
             plan.corpus = corpus
-
-
-def _check_templates(users: Mapping[str, str], kind: Kind) -> None:
-    known, templates = Templates({}, kind.template_folder).sources, Templates(users)
-    for name in users:
-        if name not in known and not any(name in text for text in users.values()):
-            (closest,) = difflib.get_close_matches(name, known, 1, 0.0)
-            raise InputError(f"--prompts: nothing would use {name}; did you mean {closest}?")
-        try:
-            templates.compile(name)
-        except TemplateSyntaxError as error:
-            raise InputError(f"--prompts: {name}:{error.lineno}: {error.message}") from error

@@ -1,10 +1,11 @@
 """Prompt templates. A prompt has a `user` block, and may have a system block and an example."""
 
 import re
-from collections.abc import Mapping
+import traceback
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from jinja2 import DictLoader, StrictUndefined, TemplateError
+from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from mulligan.workers import trajectory
@@ -54,20 +55,71 @@ class Templates:
             used += [each for each in quoted if each in self.sources and each not in used]
         return {name: self.sources[name] for name in sorted(used)}
 
-    def compile(self, file_name: str) -> None:
-        """Raises TemplateSyntaxError."""
-        self._environment.get_template(file_name)
+    def syntax_error(self) -> str | None:
+        for name in self._added:
+            try:
+                self._environment.get_template(name)
+            except TemplateSyntaxError as error:
+                return f"the template {name}:{error.lineno}: {error.message}"
+        return None
+
+    def unknown_variable(self, name: str, given: Collection[str]) -> str | None:
+        """Names one that the template or its includes read, on any branch, and nothing supplies."""
+        trees = self._with_includes(f"{name}.j2")
+        known = {*given, *(each for tree in trees.values() for each in _supplied_in(tree))}
+        for file, tree in trees.items():
+            unknown = meta.find_undeclared_variables(tree) - known
+            for node in (each for each in tree.find_all(nodes.Name) if each.name in unknown):
+                return (
+                    f"the template {file}:{node.lineno}: there is no variable `{node.name}`; "
+                    f"it has {', '.join(sorted(given)) or 'none'}"
+                )
+        return None
+
+    def _with_includes(self, file: str) -> dict[str, nodes.Template]:
+        trees: dict[str, nodes.Template] = {}
+        wanted: list[str | None] = [file]
+        for each in wanted:
+            if each in self.sources and each not in trees:
+                trees[each] = self._environment.parse(self.sources[each])
+                wanted += meta.find_referenced_templates(trees[each])
+        return trees
 
     def render(self, name: str, /, **values: object) -> list[Message]:
         try:
             template = self._environment.get_template(f"{name}.j2")
             context = template.new_context(values)
+            blocks = {each: template.blocks[each] for each in _ROLES if each in template.blocks}
             parts = {
-                block: "".join(template.blocks[block](context))
-                for block in _ROLES
-                if block in template.blocks
-            } or {"user": template.render(values)}
-        except TemplateError as error:
-            cause = f"the template {name}.j2 cannot be used: {type(error).__name__}: {error}"
+                block: "".join(render(context))
+                for block, render in (blocks or {"user": template.root_render_func}).items()
+            }
+        except Exception as error:  # an expression in a template can raise anything
+            place = _place_of(error) or f"{name}.j2"
+            cause = f"the template {place} cannot be used: {type(error).__name__}: {error}"
             raise StopRunError("prompts", cause, misconfigured=True) from error
         return [{"role": _ROLES[block], "content": text.strip()} for block, text in parts.items()]
+
+
+def _supplied_in(tree: nodes.Template) -> Iterator[str]:
+    """What it sets for those that it includes, and what it takes care to do without."""
+    for node in tree.find_all(nodes.Node):
+        match node:
+            case (
+                nodes.Name(name=name, ctx="store" | "param")
+                | nodes.Macro(name=name)
+                | nodes.Import(target=name)
+                | nodes.Test(name="defined" | "undefined", node=nodes.Name(name=name))
+                | nodes.Filter(name="default" | "d", node=nodes.Name(name=name))
+            ):
+                yield name
+            case nodes.FromImport(names=names):
+                yield from (each if isinstance(each, str) else each[1] for each in names)
+
+
+def _place_of(error: Exception) -> str | None:
+    """The innermost template, and its line."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if template := frame.f_globals.get("__jinja_template__"):
+            return f"{template.name}:{template.get_corresponding_lineno(line)}"
+    return None
