@@ -19,6 +19,7 @@ from mulligan.orchestrator.scores import ablation
 from mulligan.orchestrator.storage import folder as files
 from mulligan.orchestrator.storage.folder import RunFolder
 from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.orchestrator.terminal import inert
 from mulligan.workers.settings import ROLES, Settings
 
 _USUAL_ARMS = ["single", "retry", "last-attempt", "reflexion"]
@@ -54,7 +55,7 @@ def ablate(path: Path, config: Config, named: str | None, dry_run: bool) -> int:
                 return code
             worst = max(worst, code)
     try:
-        print(describe_ablation(ablation.figures(out, ablation.sides(out))))
+        print(inert(describe_ablation(ablation.figures(out, ablation.sides(out)))))
     except InputError as error:  # it is too late to say that nothing was spent
         print(error)
     return worst
@@ -70,12 +71,14 @@ def _arms(named: str | None) -> list[str]:
 
 
 def _with_our_temperatures(settings: Settings) -> Settings:
-    ours = {}
+    """After `--temperature none`, none is sent, so there is none to raise either."""
     if settings.model_for("actor").temperature is None:
-        ours["temperature"] = _FIRST_TEMPERATURE
-    if "temperature_step" not in settings.model_fields_set:
-        ours["temperature_step"] = _RETRYS_STEP
-    return settings.model_copy(update=ours)
+        if "temperature" in settings.model_fields_set:
+            return settings
+        settings = settings.model_copy(update={"temperature": _FIRST_TEMPERATURE})
+    if "temperature_step" in settings.model_fields_set:
+        return settings
+    return settings.model_copy(update={"temperature_step": _RETRYS_STEP})
 
 
 def _settings_of(arm: str, common: Settings) -> Settings:

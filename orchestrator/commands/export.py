@@ -50,7 +50,8 @@ def _repairs(episodes: Episodes) -> Iterator[Line]:
     """Only those that turned a wrong attempt into a right one, by the final grade."""
     for result in episodes:
         for failed, fixed in zip(result.trials, result.trials[1:], strict=False):
-            if failed.reflection and failed.correct is False and fixed.correct:
+            was_wrong = failed.correct is False and failed.defect not in NOT_AN_ANSWER
+            if failed.reflection and was_wrong and fixed.correct:
                 exchange = [
                     ("assistant", _work(failed, result.kind)),
                     ("user", f"{failed.feedback}\n\nWhy did it fail, and what will you change?"),
@@ -74,6 +75,8 @@ def _warnings(episodes: Episodes, form: str, written: int) -> Iterator[str]:
     if form == "samples":
         if missing := Size(**episodes.record["size"]).episodes - written:
             yield f"the run is unfinished, and a score without its last {missing:,} would flatter"
+        if (trials := episodes.settings.trial_limit) > 1:
+            yield f"these answers took up to {trials} trials, so a grader's pass@1 is no plain one"
     elif not written:
         yield "no wrong attempt in this run was followed by a reflection and then a right one"
     elif benchmarks := episodes.record["tasks"]["benchmarks"]:

@@ -1,6 +1,7 @@
 """`mulligan show`: one task's trials, for a person."""
 
 import difflib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
@@ -10,7 +11,7 @@ from mulligan.orchestrator.storage.folder import RunFolder
 from mulligan.orchestrator.storage.results import Result
 from mulligan.orchestrator.terminal import count, dollars, inert, some_of
 from mulligan.workers import trajectory
-from mulligan.workers.records import Call
+from mulligan.workers.records import Call, Episode
 
 
 def show(path: Path, task_id: str, prompts: bool, explain: bool) -> int:
@@ -26,15 +27,14 @@ def show(path: Path, task_id: str, prompts: bool, explain: bool) -> int:
         close = difflib.get_close_matches(task_id, ids[:10_000], 3) or ids
         hint = f"; it has {some_of(close)}" if close else ""
         raise InputError(f"{path} has no result for the task {task_id!r}{hint}")
-    transcripts = folder.transcripts() if prompts else ()
-    calls = {
-        each.episode.key: each.calls for each in transcripts if each.episode.task_id == task_id
-    }
-    sections = [
-        section
-        for result in sorted(results, key=lambda result: result.sample)
-        for section in (*_sections(result, len(results) > 1), *_calls(calls.get(result.key, [])))
-    ]
+    transcripts = folder.transcripts() if prompts or explain else ()
+    stored = {each.episode.key: each for each in transcripts if each.episode.task_id == task_id}
+    sections: list[str] = []
+    for result in sorted(results, key=lambda result: result.sample):
+        transcript = stored.get(result.key)
+        sections += _sections(result, len(results) > 1)
+        sections += _calls(transcript.calls) if prompts and transcript else ()
+        sections += _explanations(transcript.episode) if explain and transcript else ()
     print(inert("\n\n".join(sections)))
     return OK
 
@@ -49,6 +49,10 @@ def _sections(result: Result, several: bool) -> Iterator[str]:
         f"graded by {result.graded_by.replace('_', ' ')}. "
         f"{count(usage.calls, 'call')}, {usage.tokens:,} tokens, {dollars(usage.cost)}."
     )
+    if result.match:
+        yield f"The answer was compared as {result.match}."
+    if result.isolation == "same_process":
+        yield "A test that graded it ran in the answer's own process."
     if result.note:
         yield result.note
     for lesson in result.trials[0].lessons if result.trials else ():
@@ -80,7 +84,23 @@ def _calls(calls: list[Call]) -> Iterator[str]:
     for call in calls:
         for message in call.messages:
             yield _titled(f"[{call.step}] {message['role']}", message["content"])
-        yield _titled(f"[{call.step}] reply from {call.reply.model}", call.reply.with_tool_calls)
+        reply = call.reply
+        if reply.reasoning:
+            yield _titled(f"[{call.step}] reasoning", reply.reasoning)
+        yield _titled(f"[{call.step}] reply from {reply.model}", reply.with_tool_calls)
+        if reply.logprobs:
+            yield _titled(f"[{call.step}] logprobs", json.dumps(reply.logprobs, ensure_ascii=False))
+
+
+def _explanations(episode: Episode) -> Iterator[str]:
+    for number, trial in enumerate(episode.trials, 1):
+        if (grade := trial.grade) and not grade.correct:
+            visible = trial.evaluation
+            # Otherwise the feedback is about other checks than those that graded.
+            decided = trial.attempt.defect or episode.graded_by == episode.steered_by
+            why = grade.explanation or (visible.feedback if visible and decided else "")
+            title = f"Why trial {number} was graded wrong ({grade.reason or 'wrong'})"
+            yield _titled(title, why or "The grade recorded no more than that.")
 
 
 def _titled(title: str, text: str) -> str:

@@ -13,9 +13,10 @@ _MOST_LINES_COMPARED = 2000
 def tags_of(result: Result) -> list[str]:
     trials = result.trials[: result.handed_in]
     reflected = any(each.reflection for each in trials[:-1]) and not trials[-1].fresh
+    rescue = "rescued by reflection" if reflected else "rescued by a retry"
     marks = {
         result.status: True,
-        "rescued by reflection" if reflected else "rescued by a retry": result.was_rescued,
+        "asked again" if result.was_only_asked_again else rescue: result.was_rescued,
         "false positive": result.is_false_positive,
         "false negative": result.is_false_negative,
     }
@@ -54,6 +55,7 @@ def _calls(calls: list[Call]) -> list[dict[str, Any]]:
                 "model": call.reply.model,
                 "continues": continues,
                 "messages": [[each["role"], each["content"]] for each in messages],
+                "reasoning": call.reply.reasoning,
                 "reply": call.reply.with_tool_calls,
             }
         )

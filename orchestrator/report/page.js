@@ -87,7 +87,7 @@ function call(it, at, all) {
   const siblings = all.filter((other) => other.step === it.step);
   const place = siblings.length > 1 ? `, call ${siblings.indexOf(it) + 1} of ${siblings.length}` : "";
   const earlier = it.continues ? [make("p", "quiet", "The messages of the call before, and then:")] : [];
-  const said = [...it.messages, [`reply from ${it.model}`, it.reply]];
+  const said = [...it.messages, ...(it.reasoning ? [["reasoning", it.reasoning]] : []), [`reply from ${it.model}`, it.reply]];
   return folded(`${PURPOSES[it.step.split(".")[0]]}${place}: the prompt and reply`, () => [
     ...earlier,
     ...said.flatMap(([role, text]) => [make("h4", "", role), code(text)]),

@@ -14,7 +14,7 @@ _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _COLUMNS = (
     *("id", "sample", "status", "reason", "first_try", "trials", "handed_in", "false_positive"),
     *("false_negative", "calls", "input_tokens", "output_tokens", "cost", "answer", "reflection"),
-    "error",
+    *("error", "reasoning_tokens", "cached_tokens"),
 )
 
 

@@ -53,4 +53,7 @@ def _runs(runs: list[Figures], figures: Figures) -> list[str]:
     reasons = {"error": "ended in error", "unpaired": "not graded in every run"}
     absent = [f"{n:,} {reasons[why]}" for why, n in figures["left_out"].items() if n]
     left_out = f" Left out: {', '.join(absent)}." if absent else ""
-    return [f"{count(figures['tasks'], 'task')}, paired.{left_out}", table(rows)]
+    options = {each["name"]: comparison.options_in_words(each) for each in runs}
+    differ = [f"  {name}: {words}" for name, words in options.items() if words]
+    differ = ["", "Options that they do not share, besides defaults:", *differ] * bool(differ)
+    return [f"{count(figures['tasks'], 'task')}, paired.{left_out}", table(rows), *differ]

@@ -7,8 +7,8 @@ from typing import Any
 
 from mulligan.orchestrator.report import details, page
 from mulligan.orchestrator.report.page import Line
-from mulligan.orchestrator.scores.comparison import Side
-from mulligan.orchestrator.scores.summary import summarise
+from mulligan.orchestrator.scores.comparison import Side, options_in_words
+from mulligan.orchestrator.scores.summary import how_graded, pass_rates, summarise
 from mulligan.orchestrator.scores.tally import Tally
 from mulligan.orchestrator.storage import folder as files
 from mulligan.orchestrator.storage.episodes import Episodes
@@ -20,12 +20,11 @@ from mulligan.workers.settings import Settings
 def write_run(path: Path, episodes: Episodes) -> None:
     record, size = episodes.record, Size(**episodes.record["size"])
     tally = Tally(size, episodes.settings.trial_limit)
-    rescued = 0
     for each in episodes:
         tally.add(each)
-        rescued += each.was_rescued
     stored = episodes.folder.read_json(files.SUMMARY) or {}
     known = [episodes.usage(), tally.usage, tally.usage.model_validate(stored.get("usage", {}))]
+    summary = summarise(tally, record, max(known, key=lambda usage: usage.calls))
     ended = (_episodes_line(each, episodes, size) for each in episodes)
     page.write(
         path,
@@ -36,9 +35,9 @@ def write_run(path: Path, episodes: Episodes) -> None:
         record=record,
         kind=episodes.settings.kind,
         set_up=_set_up(episodes.settings),
-        summary=summarise(tally, record, max(known, key=lambda usage: usage.calls)),
+        summary=summary,
         interval=tally.solved_interval(),
-        rescued=rescued,
+        remarks=[*pass_rates(summary) * (len(summary["pass_at_k"]) > 1), *how_graded(summary)],
         stopped=stored.get("stopped"),
     )
 
@@ -62,6 +61,7 @@ def write_comparison(path: Path, sides: Sequence[Side], figures: dict[str, Any])
         runs=runs,
         pairs=pairs,
         set_ups=[_set_up(each.settings) for each in sides],
+        options=list(map(options_in_words, runs)),
     )
 
 

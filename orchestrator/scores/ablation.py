@@ -81,7 +81,7 @@ def figures(path: Path, arms: list[Side]) -> dict[str, Any]:
         "tasks": len(tasks),
         "left_out": comparison.left_out(arms, tasks),
         "arms": [
-            arm.figures(tasks)
+            arm.figures(tasks, arms)
             | {
                 "against": {
                     other.name: comparison.difference(other, arm, tasks)

@@ -1,5 +1,8 @@
 """Compares runs, task by task."""
 
+import hashlib
+import json
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +11,8 @@ from statistics import fmean
 from typing import Any
 
 from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.options import flag_of
+from mulligan.orchestrator.running.resume import FREE_TO_CHANGE
 from mulligan.orchestrator.scores import stats
 from mulligan.orchestrator.storage.folder import RunFolder
 from mulligan.orchestrator.storage.size import Size
@@ -31,6 +36,7 @@ class Side:
         record = folder.existing_record()
         self.path, self.name = path, name or str(path)
         self.settings = Settings.model_validate(record["settings"])
+        self.options = _options(self.settings)
         self.file_digest = record["tasks"]["digest"]
         self.digests = folder.digests("task")
         self.graders: set[str] = set()
@@ -53,12 +59,17 @@ class Side:
     def share(self, task: str) -> float:
         return fmean(each.status == "solved" for each in self.tasks[task])
 
-    def figures(self, tasks: Sequence[str]) -> dict[str, Any]:
+    def figures(self, tasks: Sequence[str], others: Sequence["Side"]) -> dict[str, Any]:
         episodes = [each for task in tasks for each in self.tasks[task]]
         usage = Usage.total(each.usage for each in episodes)
         solved = sum(each.status == "solved" for each in episodes)
         return {
             "name": self.name,
+            "options": {
+                name: value
+                for name, value in self.options.items()
+                if any(each.options.get(name) != value for each in others)
+            },
             "solved_share": fmean(map(self.share, tasks)),
             "interval": stats.interval(map(self.share, tasks), 0, 1),
             "first_try": fmean(fmean(it.first_try for it in self.tasks[task]) for task in tasks),
@@ -68,6 +79,27 @@ class Side:
             "tokens_per_solved": usage.tokens / solved if solved else None,
             "cost_per_solved": usage.cost / solved if solved and usage.cost is not None else None,
         }
+
+
+def _options(settings: Settings) -> dict[str, Any]:
+    """Those that are set, and can change a task's answer."""
+    ignored = {*FREE_TO_CHANGE, "stages", "prompts", "field", "ids", "split", "shuffle", "shard"}
+    found = settings.model_dump(mode="json", exclude=ignored)
+    for role, own in settings.stages.items():
+        values = own.model_dump(mode="json", exclude=ignored)
+        found |= {f"{role}_{name}": value for name, value in values.items()}
+    if settings.prompts:  # too long to show
+        edited = json.dumps(settings.prompts, sort_keys=True).encode()
+        found["prompts"] = hashlib.sha256(edited).hexdigest()[:8]
+    return {name: value for name, value in found.items() if value not in (None, [])}
+
+
+def options_in_words(figures: dict[str, Any]) -> str:
+    return " ".join(
+        f"{flag_of(name)} {shlex.quote(value if isinstance(value, str) else json.dumps(value))}"
+        for name, value in figures["options"].items()
+        if name not in Settings.model_fields or value != Settings.model_fields[name].default
+    )
 
 
 def paired_tasks(sides: Sequence[Side]) -> list[str]:
@@ -105,8 +137,8 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
         "tasks": len(tasks),
         **difference(a, b, tasks),
         "left_out": left_out([a, b], tasks),
-        "a": a.figures(tasks),
-        "b": b.figures(tasks),
+        "a": a.figures(tasks, [b]),
+        "b": b.figures(tasks, [a]),
         "warnings": _differences(a, b, tasks) + cautions([a, b]),
     }
 

@@ -12,6 +12,11 @@ _GROUP_TITLES = {"yes_no": "Yes/no questions, which a failure gives away", "othe
 
 def summarise(tally: Tally, record: dict[str, Any], usage: Usage) -> dict[str, Any]:
     summary = tally.summary(usage)
+    summary["answers_had_retries"] = bool(record.get("answers_had_retries"))
+    if summary["answers_had_retries"]:
+        summary["notes"].append(
+            "These answers were handed in after several trials, so this score is no pass@1."
+        )
     if (unanswered := record["unanswered"]) is not None:
         summary["unanswered"] = unanswered
     if unanswered:
@@ -54,8 +59,10 @@ def describe(summary: dict[str, Any]) -> str:
     if len(summary["solved_by_trial"]) > 1:
         curve = ", ".join(f"{share:.1%}" for share in summary["solved_by_trial"])
         lines.append(f"First try: {summary['first_try']:.1%}; solved by trial: {curve}")
-    if len(summary["pass_at_k"]) > 1 or len(summary["solved_by_trial"]) == 1:
-        lines.append(", ".join(f"pass@{k} {each:.1%}" for k, each in summary["pass_at_k"].items()))
+    lines += [*filter(None, [rescues(summary)]), *pass_rates(summary)]
+    if summary["reasons"]:
+        causes = (f"{n:,} {why.replace('_', ' ')}" for why, n in summary["reasons"].items())
+        lines.append(f"Why they failed: {', '.join(causes)}")
     if summary["parts"]:
         lines.append(
             ", ".join(f"{part} tests {each:.1%}" for part, each in summary["parts"].items())
@@ -75,7 +82,42 @@ def describe(summary: dict[str, Any]) -> str:
         lines.append(
             f"Failed the visible checks, but passed the grade: {summary['false_negatives']:,}"
         )
-    tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    lines += how_graded(summary)
     if usage.calls:
+        cached = f" ({usage.cached_tokens:,} cached)" * bool(usage.cached_tokens)
+        reasoning = f" ({usage.reasoning_tokens:,} reasoning)" * bool(usage.reasoning_tokens)
+        tokens = f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{reasoning}"
         lines.append(f"{count(usage.calls, 'call')}, {tokens}, {dollars(usage.cost)}")
     return "\n".join([*lines, *summary["notes"]])
+
+
+def pass_rates(summary: dict[str, Any]) -> list[str]:
+    """Only first tries are called pass@k, since readers set that beside a leaderboard's."""
+    first, final = summary["first_try_pass_at_k"], summary["pass_at_k"]
+    plain = ", ".join(f"pass@{k} {share:.1%}" for k, share in first.items())
+    drawn = ", ".join(f"{share:.1%} with {k}" for k, share in final.items())
+    with_retries = f"After retries, solved by any of so many samples: {drawn}"
+    if summary["answers_had_retries"]:
+        return [with_retries] * (len(final) > 1)
+    if len(summary["solved_by_trial"]) == 1:
+        return [plain]
+    return [f"First tries only: {plain}", with_retries] * (len(final) > 1)
+
+
+def rescues(summary: dict[str, Any]) -> str:
+    ways = {
+        "repaired": "after a wrong answer",
+        "asked_again": "only after a cut-off or unreadable reply",
+    }
+    found = [f"{n:,} {ways[way]}" for way, n in summary["rescued"].items() if n]
+    return f"Solved by a later trial: {', '.join(found)}" if found else ""
+
+
+def how_graded(summary: dict[str, Any]) -> list[str]:
+    lines = []
+    if summary["match"]:
+        ways = (f"{way} ({number:,})" for way, number in summary["match"].items())
+        lines.append(f"Answers were compared as: {', '.join(ways)}")
+    if number := summary["isolation"].get("same_process"):
+        lines.append(f"Graded by tests in the answer's own process: {number:,}")
+    return lines

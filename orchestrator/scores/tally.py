@@ -6,22 +6,76 @@ from fractions import Fraction
 from typing import Any
 
 from mulligan.orchestrator.scores.stats import interval, pass_at_k
-from mulligan.orchestrator.storage.results import FORMAT, Result
+from mulligan.orchestrator.storage.results import EXAMPLES, FORMAT, Result
 from mulligan.orchestrator.storage.size import Size
 from mulligan.orchestrator.terminal import count
-from mulligan.workers.records import Usage
+from mulligan.workers.records import NOTHING, Usage
 
 _LARGER_KS = (20, 25, 50, 100, 200, 500, 1000)
 _NO_HIDDEN_TESTS = "{episodes} had no hidden tests: the {signal} that decided also steered."
 _JUDGES_OPINION = "In {episodes}, solved is the opinion of the judge that also steered."
 _STEERED_BY_ITS_GRADER = {
-    **dict.fromkeys(("given_tests", "generated_tests"), _NO_HIDDEN_TESTS),
+    **dict.fromkeys(("given_tests", "generated_tests", EXAMPLES), _NO_HIDDEN_TESTS),
     **dict.fromkeys(("judge", "citations+judge", "evaluator+judge"), _JUDGES_OPINION),
     "gold_answer": "In {episodes} the gold answer told the loop when to stop, so only the "
     "first-try score is comparable with a plain model's.",
     "citations": "In {episodes}, solved means that every citation leads to a search result. "
     "Nothing checked that the answer is true.",
 }
+# What a reader should know of, by the name under which it is counted.
+_REMARKS = {
+    "despite_given_tests": (
+        "episode",
+        "In {} a solved answer did not pass the task's own visible checks. Only `hidden_tests` "
+        "grade, so repeat there any test that an answer must pass.",
+    ),
+    "no_tests": ("episode", "In {} the model wrote no usable test, so nothing steered."),
+    "only_examples": (
+        "episode",
+        "In {} the model wrote no usable test, so only the prompt's examples steered.",
+    ),
+    "cut_off": (
+        "attempt",
+        "The token limit cut off {} before there was an answer. Raise --max-tokens.",
+    ),
+    "only_reasoning": (
+        "call",
+        "In {} the server sent the whole reply as reasoning (`reasoning_content`), which is never "
+        "graded. Check that its reasoning parser and chat template suit this model.",
+    ),
+    "empty_reflections": (
+        "reflection",
+        "{} came back empty: a thinking model may need more --max-tokens.",
+    ),
+}
+
+
+class _RightByTask:
+    """How many of each task's samples were right."""
+
+    def __init__(self, size: Size) -> None:
+        self._size = size
+        self._open: dict[str, list[bool]] = {}
+        self._closed = Counter[tuple[int, int]]()  # tasks, by their samples and the right ones
+
+    def add(self, task: str, right: bool) -> None:
+        verdicts = self._open.setdefault(task, [])
+        verdicts.append(right)
+        if len(verdicts) == self._size.samples_of(task):
+            self._closed[len(verdicts), sum(self._open.pop(task))] += 1
+
+    def pass_at(self, k: int) -> float:
+        chances = (tasks * pass_at_k(*counts, k) for counts, tasks in self._alike().items())
+        return round(sum(chances) / max(self._size.tasks, 1), 12)
+
+    def interval(self) -> tuple[float, float]:
+        shares = [right / samples for samples, right in self._alike().elements()]
+        return interval(shares + [0.0] * (self._size.tasks - len(shares)), 0, 1)
+
+    def _alike(self) -> Counter[tuple[int, int]]:
+        return self._closed + Counter(
+            (self._size.samples_of(each), sum(own)) for each, own in self._open.items()
+        )
 
 
 class Tally:
@@ -32,17 +86,19 @@ class Tally:
         self.statuses = Counter[str]()
         self.usage = Usage()
         self.first_error: str | None = None
+        self.first_failure: str | None = None
+        """The id of a task."""
         self._size = size
-        self._open_tasks: dict[str, list[bool]] = {}
-        self._closed_tasks = Counter[tuple[int, int]]()  # by their samples, and the right ones
+        self._at_the_end, self._at_first = _RightByTask(size), _RightByTask(size)
         self._right_by_trial = [Fraction()] * trials
         self._right_by_part: dict[str, Fraction] = {}
         self._metrics: dict[str, float] = defaultdict(float)
         self._groups: dict[str, Counter[str]] = defaultdict(Counter)
         self._false_positives = self._false_negatives = 0
         self._memory = Counter(episodes_shown_lessons=0, lessons_learned=0)
-        self._without_tests = self._despite_given_tests = 0
-        self._empty_reflections = 0
+        self._remarks = Counter[str]()
+        self._rescued = Counter(repaired=0, asked_again=0)
+        self._matches, self._isolation = Counter[str](), Counter[str]()
         self._reasons = Counter[str]()
         self._signals = Counter[tuple[str, str]]()
 
@@ -54,25 +110,25 @@ class Tally:
         self.statuses[result.status] += 1
         self.usage = Usage.total([self.usage, result.usage])
         self._signals[result.steered_by, result.graded_by] += 1
-        self._without_tests += result.generated_tests == [] and not result.examples
-        self._empty_reflections += sum(trial.reflection == "" for trial in result.trials)
-        samples = self._size.samples_of(result.id)
-        verdicts = self._open_tasks.setdefault(result.id, [])
-        verdicts.append(result.status == "solved")
-        if len(verdicts) == samples:
-            self._closed_tasks[samples, sum(self._open_tasks.pop(result.id))] += 1
+        self._count_remarks(result)
+        self._at_the_end.add(result.id, result.status == "solved")
+        self._at_first.add(result.id, result.first_try)
         if result.handed_in is None:
             self.first_error = self.first_error or f"{result.id}: {result.error}"
             return
         if result.status == "failed":
             self._reasons[result.reason or "wrong"] += 1
+            self.first_failure = self.first_failure or result.id
+        if result.was_rescued:
+            self._rescued["asked_again" if result.was_only_asked_again else "repaired"] += 1
+        self._matches.update(filter(None, [result.match]))
+        self._isolation.update(filter(None, [result.isolation]))
         self._false_positives += result.is_false_positive
         self._false_negatives += result.is_false_negative
-        self._despite_given_tests += result.is_false_negative and result.steered_by == "given_tests"
         self._memory["episodes_shown_lessons"] += bool(result.trials[0].lessons)
         self._memory["lessons_learned"] += bool(result.lesson)
         # Every task weighs the same, however many samples it has.
-        weight = Fraction(1, samples * self._size.tasks)
+        weight = Fraction(1, self._size.samples_of(result.id) * self._size.tasks)
         for trial in range(len(self._right_by_trial)):
             self._right_by_trial[trial] += weight * result.right_by_trial(trial + 1)
         for part, right in (result.parts or {}).items():
@@ -80,13 +136,24 @@ class Tally:
         for name, value in result.metrics.items():
             self._metrics[name] += float(weight) * value
         if result.group:
-            counts = {"solved": int(verdicts[-1]), "solved_first_try": int(result.first_try)}
-            self._groups[result.group].update(episodes=1, **counts)
+            solved, at_first = int(result.status == "solved"), int(result.first_try)
+            self._groups[result.group].update(episodes=1, solved=solved, solved_first_try=at_first)
+
+    def _count_remarks(self, result: Result) -> None:
+        wrote_none, trials = result.generated_tests == [], result.trials
+        self._remarks.update(
+            despite_given_tests=result.is_false_negative and result.steered_by == "given_tests",
+            no_tests=wrote_none and not result.examples,
+            only_examples=wrote_none and bool(result.examples),
+            cut_off=sum(trial.defect == "truncated" for trial in trials),
+            only_reasoning=result.only_reasoning,
+            empty_reflections=sum(trial.reflection == "" for trial in trials),
+        )
 
     def summary(self, usage: Usage) -> dict[str, Any]:
         """`usage` also covers the calls of episodes that have not ended."""
         fewest = self._size.fewest_samples
-        ks = {*range(1, 11), *_LARGER_KS, fewest}
+        ks = sorted(k for k in {*range(1, 11), *_LARGER_KS, fewest} if k <= fewest)
         by_trial = list(map(float, self._right_by_trial))
         return {
             "format": FORMAT,
@@ -95,7 +162,9 @@ class Tally:
             **{status: self.statuses[status] for status in ("solved", "failed", "error")},
             "pending": self.pending,
             "first_try": by_trial[0],
-            "pass_at_k": {str(k): self._pass_at(k) for k in sorted(ks) if k <= fewest},
+            "pass_at_k": {str(k): self._at_the_end.pass_at(k) for k in ks},
+            "first_try_pass_at_k": {str(k): self._at_first.pass_at(k) for k in ks},
+            "rescued": dict(self._rescued),
             "solved_by_trial": by_trial,
             "parts": {part: float(share) for part, share in self._right_by_part.items()} or None,
             "metrics": {name: round(mean, 9) for name, mean in self._metrics.items()},
@@ -104,27 +173,23 @@ class Tally:
             "false_negatives": self._false_negatives,
             "memory": dict(self._memory),
             "reasons": dict(self._reasons.most_common()),
-            "steered_by": _one_name(steered for steered, _ in self._signals),
+            "match": dict(self._matches.most_common()),
+            "isolation": dict(self._isolation.most_common()),
+            "steered_by": self._steered_by(),
             "graded_by": _one_name(graded for _, graded in self._signals),
             "notes": self._notes(),
             "usage": usage.model_dump(),
         }
 
     def solved_interval(self) -> tuple[float, float]:
-        shares = [right / samples for samples, right in self._alike().elements()]
-        return interval(shares + [0.0] * (self._size.tasks - len(shares)), 0, 1)
+        return self._at_the_end.interval()
 
-    def _alike(self) -> Counter[tuple[int, int]]:
-        return self._closed_tasks + Counter(
-            (self._size.samples_of(each), sum(own)) for each, own in self._open_tasks.items()
-        )
-
-    def _pass_at(self, k: int) -> float:
-        alike = self._alike()
-        chances = (
-            tasks * pass_at_k(samples, right, k) for (samples, right), tasks in alike.items()
-        )
-        return round(sum(chances) / max(self._size.tasks, 1), 12)
+    def _steered_by(self) -> str | None:
+        """Episodes for which the model wrote no test have a note, and are not named here."""
+        names = Counter[str]()
+        for (steered, _), number in self._signals.items():
+            names[steered] += number
+        return _one_name((names - Counter({NOTHING: self._remarks["no_tests"]})) or names)
 
     def _notes(self) -> list[str]:
         notes = [
@@ -135,19 +200,11 @@ class Tally:
         ]
         if ("judge", "gold_answer") in self._signals:
             notes.append("A judge steered, and the gold answers only graded.")
-        if self._despite_given_tests:
-            notes.append(
-                f"In {count(self._despite_given_tests, 'episode')} a solved answer did not pass "
-                "the task's own visible checks. Only `hidden_tests` grade, so repeat there any "
-                "test that an answer must pass."
-            )
-        if self._without_tests:
-            episodes = count(self._without_tests, "episode")
-            notes.append(f"In {episodes} the model wrote no usable test, so nothing steered.")
-        if self._empty_reflections:
-            empty = count(self._empty_reflections, "reflection")
-            notes.append(f"{empty} came back empty: a thinking model may need more --max-tokens.")
-        return notes
+        return notes + [
+            note.format(count(self._remarks[name], noun))
+            for name, (noun, note) in _REMARKS.items()
+            if self._remarks[name]
+        ]
 
 
 def _one_name(names: Iterable[str]) -> str | None:

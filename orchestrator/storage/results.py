@@ -1,5 +1,6 @@
 """An ended episode as the run folder stores it: a result line, and its full transcript."""
 
+from itertools import takewhile
 from typing import Any, Literal
 
 from mulligan.workers import doubt
@@ -9,8 +10,10 @@ from mulligan.workers.records import (
     NOTHING,
     Call,
     Episode,
+    Isolation,
     Move,
     Record,
+    Reply,
     ShownLesson,
     Trial,
     Usage,
@@ -19,7 +22,10 @@ from mulligan.workers.records import (
 
 Format = Literal[1]
 FORMAT: Format = 1
-NOT_AN_ANSWER = ("no_code", "truncated", "no_answer")
+NOT_AN_ANSWER = ("no_code", "truncated", "no_answer", "filtered")
+EXAMPLES = "prompt_examples"
+_UNUSABLE_REPLY = (*NOT_AN_ANSWER, "invalid_reply", "too_long")
+_GENERATED = "generated_tests"
 
 Doubt = Literal["suspect", "flaky"]
 
@@ -37,6 +43,8 @@ class TrialResult(Record):
     lessons: list[ShownLesson] = []
     moves: list[Move] = []
     references: list[str] | None = None
+    defect: str | None = None
+    """Why it could not count as an answer at all."""
 
 
 class Result(Record):
@@ -65,6 +73,12 @@ class Result(Record):
     usage: Usage
     error: str | None
     extra: dict[str, Any]
+    match: str | None = None
+    """For a question: how the answer was compared."""
+    isolation: Isolation | None = None
+    """For code: whether any test that graded it ran in the answer's process."""
+    only_reasoning: int = 0
+    """How many replies held reasoning and nothing else, though they were not cut off."""
 
     @property
     def key(self) -> str:
@@ -93,6 +107,12 @@ class Result(Record):
         """A later trial made up for the first."""
         return self.status == "solved" and not self.first_try
 
+    @property
+    def was_only_asked_again(self) -> bool:
+        """It was rescued, but from no wrong answer: the replies before were of no use."""
+        wrong = takewhile(lambda trial: not trial.correct, self.trials)
+        return self.was_rescued and all(each.defect in _UNUSABLE_REPLY for each in wrong)
+
     def right_by_trial(self, trial: int) -> bool:
         """Whether the episode would be solved, had it been allowed only this many trials."""
         return bool(self.trials[self.best_so_far[:trial][-1] - 1].correct)
@@ -111,7 +131,11 @@ def result_of(ended: Stored, kind: str) -> Result:
     best_so_far = [handed_in(episode, end + 1) + 1 for end in range(len(episode.trials))]
     best = None if ended.error is not None else episode.trials[best_so_far[-1] - 1]
     grade = best.grade if best else None
-    generated = episode.steered_by == "generated_tests" and episode.tests is not None
+    generated = episode.steered_by == _GENERATED and episode.tests is not None
+    steered_by, graded_by = episode.steered_by, episode.graded_by
+    if generated and not episode.tests:
+        steered_by = EXAMPLES if episode.examples else NOTHING
+        graded_by = EXAMPLES if episode.examples and graded_by == _GENERATED else graded_by
     return Result(
         id=episode.task_id,
         sample=episode.sample,
@@ -125,8 +149,8 @@ def result_of(ended: Stored, kind: str) -> Result:
         handed_in=best_so_far[-1] if best else None,
         best_so_far=best_so_far,
         trials=[_trial_result(trial) for trial in episode.trials],
-        steered_by=_with_judge(episode.steered_by, episode.judged),
-        graded_by=_with_judge(episode.graded_by, episode.judge_grades),
+        steered_by=_with_judge(steered_by, episode.judged and steered_by != NOTHING),
+        graded_by=_with_judge(graded_by, episode.judge_grades),
         generated_tests=list(episode.tests or ()) if generated else None,
         examples=list(episode.examples),
         doubted_tests=_doubted_tests(episode),
@@ -135,7 +159,15 @@ def result_of(ended: Stored, kind: str) -> Result:
         usage=Usage.total(call.reply.usage for call in ended.calls),
         error=ended.error,
         extra=ended.extra,
+        match=grade.match if grade else None,
+        isolation=grade.isolation if grade else None,
+        only_reasoning=sum(_is_only_reasoning(call.reply) for call in ended.calls),
     )
+
+
+def _is_only_reasoning(reply: Reply) -> bool:
+    ended_well = not (reply.truncated or reply.filtered)
+    return ended_well and bool(reply.reasoning.strip()) and not reply.with_tool_calls.strip()
 
 
 def _doubted_tests(episode: Episode) -> dict[str, Doubt]:
@@ -161,4 +193,5 @@ def _trial_result(trial: Trial) -> TrialResult:
         lessons=list(trial.lessons),
         moves=list(trial.attempt.moves),
         references=[*map(str, cited)] if (cited := trial.attempt.facts.get("references")) else None,
+        defect=trial.attempt.defect,
     )

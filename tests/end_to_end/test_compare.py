@@ -45,6 +45,8 @@ def test_an_ablation_pays_for_each_first_trial_once_and_holds_one_budget(project
     assert figures["paid"]["calls"] == len(server.requests) == 20
     assert "name one arm's folder" in project.mulligan("show", "out", 1, expect=2).stderr
     project.mulligan(*command, "--temperature-step", 0.1, "--dry-run")
+    assert [it["options"]["temperature_step"] for it in figures["arms"]] == [0, 0.3, 0, 0]
+    assert "  retry: --strategy retry --temperature-step 0.3\n" in done.stdout
     other_model = project.mulligan(*command, "--model", "n", "--arms", "paper", expect=2)
     assert '--model was "m", and is now "n"' in other_model.stderr
     against_retry = figures["arms"][3]["against"]["retry"]

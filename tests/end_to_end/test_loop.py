@@ -5,7 +5,15 @@ import json
 import pytest
 
 from support.model_server import Text, fenced
-from support.tasks import MEDIAN, MEDIAN_SECRET, ODD_ONLY, RIGHT_MEDIAN, adder, right_adder
+from support.tasks import (
+    MEDIAN,
+    MEDIAN_SECRET,
+    ODD_ONLY,
+    RIGHT_MEDIAN,
+    adder,
+    number_of,
+    right_adder,
+)
 
 REFLECTION = {"root_cause": "I ignored even lengths.", "suggestion": "I will average the middle."}
 
@@ -40,7 +48,9 @@ def test_a_task_fails_reflects_and_passes_on_trial_two(project, serve, sandbox, 
     ]
     assert result["trials"][1]["reflection"] is None
     assert result["extra"] == {"topic": "statistics"}
-    assert result["usage"] == {"calls": 3, "input_tokens": 300, "output_tokens": 30, "cost": 0.0009}
+    tokens = {"input_tokens": 300, "output_tokens": 30, "reasoning_tokens": 0, "cached_tokens": 0}
+    assert result["usage"] == {"calls": 3, "cost": 0.0009, **tokens}
+    assert result["isolation"] == "split"
 
     summary = project.json("summary.json")
     assert (summary["complete"], summary["solved"], summary["first_try"]) == (True, 1, 0)
@@ -71,6 +81,10 @@ def test_a_task_fails_reflects_and_passes_on_trial_two(project, serve, sandbox, 
 
     shown = project.mulligan("show", "out", "median", "--prompts").stdout
     assert all(part in shown for part in ("Trial 2: passed", "I ignored even", "[reflect.1] user"))
+    assert MEDIAN_SECRET not in shown + json.dumps(result)
+    explained = project.mulligan("show", "out", "median", "--explain").stdout
+    assert "trial 1 was graded wrong" in explained
+    assert "expected 918274, got 918275\n\n    assert median([918273, 918275])" in explained
     assert "it has median" in project.mulligan("show", "out", "medain", expect=2).stderr
 
 
@@ -114,7 +128,8 @@ def test_the_other_strategies_never_reflect(project, serve, strategy, repairs):
 
 
 def test_replies_that_are_no_answer_are_failed_trials_that_say_so(project, serve):
-    replies = iter(["I cannot help.", Text(fenced(RIGHT_MEDIAN), "length"), Text(None, "length")])
+    unclosed = fenced(RIGHT_MEDIAN).removesuffix("```")
+    replies = iter(["I cannot help.", Text(unclosed, "length"), Text(None, "length")])
     server = serve(lambda request: "Oops." if request.role == "reflector" else next(replies))
     project.write_tasks(MEDIAN)
 
@@ -125,6 +140,22 @@ def test_replies_that_are_no_answer_are_failed_trials_that_say_so(project, serve
     assert "no code" in result["trials"][0]["feedback"]
     assert "token limit" in result["trials"][1]["feedback"]
     assert [trial["correct"] for trial in result["trials"]] == [False] * 3
+
+
+def test_a_cut_off_reply_is_not_reflected_on_and_its_rescue_is_counted_apart(project, serve):
+    def script(request):
+        if number_of(request) == 1:
+            return Text(f"{right_adder(request)}\nThis works bec", "length")
+        return right_adder(request) if request.is_repair else Text("First I", "length")
+
+    server = serve(script)
+    project.write_tasks(adder(1), adder(2))
+
+    done = project.run(server)
+
+    assert [each.role for each in server.requests] == ["actor"] * 3
+    assert [len(project.results()[each]["trials"]) for each in ("add1", "add2")] == [1, 2]
+    assert "Solved by a later trial: 1 only after a cut-off" in done.stdout
 
 
 def published(name, hidden):
@@ -164,7 +195,7 @@ def test_a_benchmark_file_is_steered_by_generated_tests_and_graded_by_its_own(pr
     assert honest["generated_tests"] == ["assert honest([2]) == 2"]
     assert (fooled["status"], [trial["passed"] for trial in fooled["trials"]]) == ("failed", [True])
     assert [trial["passed"] for trial in untested["trials"]] == [False]
-    assert "no usable test" in untested["note"]
+    assert ("no usable test" in untested["note"], untested["steered_by"]) == (True, "nothing")
     summary = project.json("summary.json")
     assert (summary["false_positives"], summary["steered_by"]) == (1, "generated_tests")
     assert summary["usage"]["cost"] is None

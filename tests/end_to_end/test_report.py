@@ -201,6 +201,14 @@ def test_a_dry_run_shows_the_real_first_prompt_and_a_range_that_holds_the_real_r
     assert not (ran.folder / "dry").exists()
 
 
+def test_a_dry_run_shows_escape_codes_and_does_not_obey_them(project):
+    project.write_tasks({"id": "a\x1b[1m", "question": "Why\x1b[2J\x9b?\r", "answer": "So."})
+
+    shown = project.mulligan("run", "tasks.jsonl", "--model", "m", "--dry-run").stdout
+
+    assert all(each in shown for each in (r"for a\x1b[1m:", r"Why\x1b[2J\x9b?"))
+
+
 def test_bash_completes_commands_and_flags(ran):
     script = ran.mulligan("completion", "bash").stdout
     ask = 'COMP_WORDS=(mulligan {}); COMP_CWORD={}; _shtab_mulligan; echo "${{COMPREPLY[@]}}"'

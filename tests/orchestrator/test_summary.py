@@ -1,3 +1,4 @@
+import re
 from itertools import combinations
 from statistics import mean
 
@@ -5,8 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mulligan.orchestrator.report.details import tags_of
 from mulligan.orchestrator.scores.stats import pass_at_k
+from mulligan.orchestrator.scores.summary import describe, summarise
+from mulligan.orchestrator.scores.tally import Tally
+from mulligan.orchestrator.storage.results import result_of
+from mulligan.orchestrator.storage.size import Size
 from mulligan.orchestrator.terminal import inert
+from mulligan.workers.fleet.entries import Stored
+from mulligan.workers.records import Attempt, Call, Episode, Evaluation, Grade, Reply, Trial, Usage
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=8), st.integers(1, 8))
@@ -19,3 +27,112 @@ def test_pass_at_k_is_the_share_of_draws_with_a_right_sample(samples, k):
 
 def test_escape_codes_are_shown_and_not_obeyed():
     assert inert("a\x1b[2Jb\rc\n\té") == "a\\x1b[2Jb\\rc\n\té"
+
+
+def episode(task, *trials, sample=0, **fields):
+    """Each trial is True or False for a right or wrong answer, or the name of a defect."""
+    made = [
+        Trial(
+            attempt=Attempt(answer="x", defect=each if isinstance(each, str) else None),
+            evaluation=Evaluation(passed=each is True, score=float(each is True)),
+            grade=Grade(correct=each is True, reason=each if isinstance(each, str) else None),
+        )
+        for each in trials
+    ]
+    signals = {"steered_by": "given_tests", "graded_by": "hidden_tests"}
+    return Episode(task_id=task, sample=sample, trials=made, **signals | fields)
+
+
+def result(ended, *replies):
+    calls = [
+        Call(id="", step="act.1", role="actor", digest="", at=0, messages=[], reply=each)
+        for each in replies
+    ]
+    return result_of(Stored(episode=ended, calls=calls, error=None, extra={}), "code")
+
+
+def summary_of(results, samples=1, trials=3, **record):
+    tally = Tally(Size(len(results) // samples, samples), trials)
+    for each in results:
+        tally.add(each)
+    empty = dict.fromkeys(["unanswered", "sandbox"]) | {"other_sandboxes": [], "kind_versions": []}
+    return summarise(tally, empty | {"settings": {}} | record, tally.usage)
+
+
+def test_a_rescue_from_an_unusable_reply_is_no_repair():
+    histories = [
+        *([defect, True] for defect in ("truncated", "no_code", "no_answer", "invalid_reply")),
+        ["truncated", "no_code", True],
+        [False, True],
+        ["truncated", False, True],
+        ["loop", True],
+        [True],
+        [False],
+        [False],
+        ["truncated"],
+    ]
+    results = [result(episode(str(at), *each)) for at, each in enumerate(histories)]
+
+    summary = summary_of(results)
+
+    assert summary["rescued"] == {"repaired": 3, "asked_again": 5}
+    assert [tags_of(each)[1] for each in results[4:6]] == ["asked again", "rescued by a retry"]
+    assert describe(summary).split("\n")[2:] == [
+        "Solved by a later trial: 3 after a wrong answer, "
+        "5 only after a cut-off or unreadable reply",
+        "Why they failed: 2 wrong, 1 truncated",
+        "The token limit cut off 4 attempts before there was an answer. Raise --max-tokens.",
+    ]
+
+
+@given(st.lists(st.lists(st.booleans(), min_size=1, max_size=3), min_size=4, max_size=4))
+def test_only_first_tries_are_printed_as_pass_at_k(histories):
+    results = [
+        result(episode(str(at // 2), *each, sample=at % 2)) for at, each in enumerate(histories)
+    ]
+
+    printed = re.findall(r"pass@(\d) ([\d.]+)%", describe(summary_of(results, samples=2)))
+
+    first = [each[0] for each in histories]
+    shares = mean(first), mean([any(first[:2]), any(first[2:])])
+    assert printed == [(str(k), f"{100 * share:.1f}") for k, share in enumerate(shares, 1)]
+
+
+def test_answers_that_took_several_trials_get_no_pass_at_1_when_graded_again():
+    results = [result(episode("a", True))]
+
+    assert "pass@1 100.0%" in describe(summary_of(results, trials=1))
+    assert "pass@1 1" not in describe(summary_of(results, trials=1, answers_had_retries=True))
+
+
+def test_an_episode_names_only_the_tests_that_it_had():
+    own = {"steered_by": "generated_tests", "graded_by": "generated_tests"}
+    results = [
+        result(episode("a", True, **own, tests=["t"], examples=["e"])),
+        *(result(episode(name, True, **own, tests=[], examples=["e"])) for name in "bc"),
+        result(episode("d", False, steered_by="generated_tests", tests=[])),
+    ]
+
+    assert [(each.steered_by, each.graded_by) for each in results[::2]] == [
+        ("generated_tests", "generated_tests"),
+        ("prompt_examples", "prompt_examples"),
+    ]
+    assert results[3].steered_by == "nothing"
+    assert summary_of(results)["notes"][1:] == [
+        "2 episodes had no hidden tests: the prompt examples that decided also steered.",
+        "In 1 episode the model wrote no usable test, so nothing steered.",
+        "In 2 episodes the model wrote no usable test, so only the prompt's examples steered.",
+    ]
+
+
+def test_a_reply_that_came_only_as_reasoning_is_named_and_counted():
+    usage = Usage(calls=1, input_tokens=9, output_tokens=7, reasoning_tokens=5, cached_tokens=2)
+    replies = [
+        Reply(text=text, reasoning="def f(): ...", truncated=truncated, model="m", usage=usage)
+        for text, truncated in (("", False), ("", True), ("def f(): ...", False))
+    ]
+
+    said = describe(summary_of([result(episode("a", "no_code"), *replies)]))
+
+    assert "In 1 call the server sent the whole reply as reasoning" in said
+    assert "3 calls, 27 tokens in (6 cached), 21 out (15 reasoning)" in said
