@@ -12,8 +12,10 @@ import stat
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
+from mulligan.sandbox import packages
 from mulligan.sandbox.backend import GUEST_ARGUMENTS, GUEST_ENVIRONMENT, NOBODY, Notify
 from mulligan.sandbox.languages.base import Language
 from mulligan.sandbox.types import SandboxError, SandboxOptions
@@ -51,7 +53,7 @@ class BubblewrapBackend:
         self.description: dict[str, str] = {}
         self._bwrap = bwrap
         self._language = language
-        self._path = "/usr/bin:/bin"
+        self._environment = {"PATH": "/usr/bin:/bin", **GUEST_ENVIRONMENT}
         self._options = options
         self._command: list[str] = []
         self._processes: list[subprocess.Popen[bytes]] = []
@@ -63,11 +65,20 @@ class BubblewrapBackend:
         python, *prefixes = json.loads(_output_of(self._interpreter(), "-I", "-c", _ASK_FOR_PATHS))
         version = _output_of(self._bwrap, "--version")
         tools = [python, *filter(None, [self._language.locate()])]
-        self._path = ":".join([*map(os.path.dirname, reversed(tools)), self._path])
+        path = [*map(os.path.dirname, reversed(tools)), self._environment["PATH"]]
+        self._environment["PATH"] = ":".join(path)
         needed = {*prefixes, *map(_installation, tools[1:])}
-        folders = sorted(needed - {"/", "/usr"})
-        self._command = [*self._launcher(folders, _version(version)), python, *GUEST_ARGUMENTS]
+        folders = {each: each for each in sorted(needed - {"/", "/usr"})}
         self.description = {"engine": version.strip(), "python": python}
+        if self._options.packages:
+            platform = _output_of(python, "-I", "-c", packages.ASK_FOR_PLATFORM)
+            installed = packages.install(
+                self._options.packages, platform, notify, partial(_compile, python)
+            )
+            folders[packages.FOLDER] = str(installed.folder)
+            self._environment["PYTHONPATH"] = packages.FOLDER
+            self.description |= installed.description
+        self._command = [*self._launcher(folders, _version(version)), python, *GUEST_ARGUMENTS]
 
     def start(self) -> "Process":
         try:
@@ -76,7 +87,7 @@ class BubblewrapBackend:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={"PATH": self._path, **GUEST_ENVIRONMENT},
+                env=self._environment,
                 cwd="/",
                 bufsize=0,
                 start_new_session=True,  # no terminal to type into, and none to be interrupted by
@@ -105,8 +116,9 @@ class BubblewrapBackend:
         # Not our own environment, whose packages would make verdicts differ between installs.
         return shutil.which("/usr/bin/python3") or os.path.realpath(sys.executable)
 
-    def _launcher(self, folders: list[str], version: tuple[int, ...]) -> list[str]:
-        outer, sources = self._leave_root(folders)
+    def _launcher(self, folders: dict[str, str], version: tuple[int, ...]) -> list[str]:
+        """`folders` leads from each path in the sandbox to the host's."""
+        outer, sources = self._leave_root(list(folders.values()))
         size = ["--size", str(self._options.limits.disk)] if version >= (0, 7) else []
         command = [*outer, self._bwrap, "--unshare-all", "--unshare-user", "--as-pid-1"]
         command += ["--disable-userns"] if version >= (0, 8) else []
@@ -180,6 +192,11 @@ def _apparmor_cure(bwrap: str) -> str:
         f"  printf '%s\\n' {lines} | sudo tee /etc/apparmor.d/bwrap"
         " && sudo apparmor_parser -r /etc/apparmor.d/bwrap"
     )
+
+
+def _compile(python: str, folder: Path) -> None:
+    # It fails if any file is not Python of this version, which some packages' data is not.
+    subprocess.run([python, *packages.COMPILE, folder], capture_output=True, umask=0o022)
 
 
 def _installation(tool: str) -> str:

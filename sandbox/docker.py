@@ -1,8 +1,11 @@
 """Boxes that are Docker containers. They talk over stdin and stdout, so any engine serves."""
 
 import contextlib
+import hashlib
 import os
 import struct
+import tarfile
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -12,6 +15,7 @@ from typing import Any
 import docker
 from docker.errors import DockerException, ImageNotFound
 
+from mulligan.sandbox import packages
 from mulligan.sandbox.backend import GUEST_ARGUMENTS, GUEST_ENVIRONMENT, NOBODY, Notify
 from mulligan.sandbox.languages.base import Language
 from mulligan.sandbox.types import BUILD_MEMORY, MIB, SandboxError, SandboxOptions
@@ -19,7 +23,9 @@ from mulligan.sandbox.types import BUILD_MEMORY, MIB, SandboxError, SandboxOptio
 OWNER_LABEL = "mulligan.owner"
 INSTANCE_LABEL = "mulligan.instance"
 
+_IMAGES_WITH_PACKAGES = "mulligan-packages"
 _PROBE_SECONDS = 5
+_BUILD_SECONDS = 1800
 _CALL_SECONDS = 60
 _FRAME_HEADER = struct.Struct(">BxxxI")
 _STDOUT = 1
@@ -36,6 +42,8 @@ class DockerBackend:
         self._language = language
         self._image = options.image or os.environ.get("MULLIGAN_IMAGE") or language.image
         self._instance = uuid.uuid4().hex
+        self._labels = {OWNER_LABEL: options.owner or "", INSTANCE_LABEL: self._instance}
+        self._environment = GUEST_ENVIRONMENT
         self._api = _connect()
 
     def prepare(self, notify: Notify) -> None:
@@ -50,10 +58,12 @@ class DockerBackend:
         self.description = {"engine": engine, "image": name, "image_id": image["Id"]}
         if self._options.runtime:
             self.description["runtime"] = self._options.runtime
+        if self._options.packages:
+            self._add_packages(image, notify)
 
-    def start(self) -> "Container":
+    def start(self, arguments: list[str] = GUEST_ARGUMENTS) -> "Container":
         with _engine_errors("cannot start a container"):
-            container = self._create()
+            container = self._create(arguments)
             try:
                 # Attached first: the container then ends whenever this connection does.
                 stream = self._api.attach_socket(
@@ -72,7 +82,7 @@ class DockerBackend:
         _sweep(self._api, f"{INSTANCE_LABEL}={self._instance}")
         self._api.close()
 
-    def _create(self) -> str:
+    def _create(self, arguments: list[str]) -> str:
         limits = self._options.limits
         # The guest's own limits come first and name the cause; these are the backstop.
         memory = (
@@ -98,8 +108,8 @@ class DockerBackend:
         created = self._api.create_container(
             self._image,
             entrypoint=["python3"],
-            command=GUEST_ARGUMENTS,
-            environment=GUEST_ENVIRONMENT,
+            command=arguments,
+            environment=self._environment,
             user=f"{NOBODY}:{NOBODY}",
             hostname="sandbox",
             working_dir="/tmp",
@@ -108,10 +118,61 @@ class DockerBackend:
             network_disabled=True,  # halves the cost of a container; the guest checks the result
             use_config_proxy=False,
             healthcheck={"test": ["NONE"]},
-            labels={OWNER_LABEL: self._options.owner or "", INSTANCE_LABEL: self._instance},
+            labels=self._labels,
             host_config=host_config,
         )
         return str(created["Id"])
+
+    def _add_packages(self, base: dict[str, Any], notify: Notify) -> None:
+        """As a layer on the image, since a container gets nothing mounted from the host."""
+        installed = packages.install(self._options.packages, self._ask_for_platform(), notify)
+        contents = f"{base['Id']} {installed.folder.name} {installed.description}"
+        tag = hashlib.sha256(contents.encode()).hexdigest()[:16]
+        name = f"{_IMAGES_WITH_PACKAGES}:{tag}"
+        with _engine_errors(f"cannot make the image {name}"):
+            try:
+                self._image = self._api.inspect_image(name)["Id"]
+            except ImageNotFound:
+                notify(f"Making the image {name}, once.")
+                self._image = self._commit_with(installed.folder, tag)
+        own = dict(each.partition("=")[::2] for each in base["Config"].get("Env") or ())
+        path = ":".join(filter(None, [packages.FOLDER, own.get("PYTHONPATH")]))
+        self._environment = GUEST_ENVIRONMENT | {"PYTHONPATH": path}
+        self.description |= installed.description
+
+    def _ask_for_platform(self) -> str:
+        box, output = self.start(["-I", "-c", packages.ASK_FOR_PLATFORM]), b""
+        with contextlib.closing(box), _engine_errors("the image's python3 does not answer"):
+            while chunk := box.receive(_CALL_SECONDS):
+                output += chunk
+        if not output:
+            raise SandboxError(f"the image's python3 failed: {box.complaint()}")
+        return output.decode()
+
+    def _commit_with(self, folder: Path, tag: str) -> str:
+        # A client of its own, since a large layer takes longer than any other call may.
+        with contextlib.closing(_connect(_BUILD_SECONDS)) as api, tempfile.TemporaryFile() as file:
+            with tarfile.open(fileobj=file, mode="w") as archive:
+                archive.add(folder, packages.FOLDER, filter=_owned_by_root)
+            file.seek(0)
+            draft = api.create_container(
+                self._image,
+                entrypoint=["python3"],
+                command=[*packages.COMPILE, packages.FOLDER],
+                user="0:0",
+                use_config_proxy=False,
+                labels=self._labels,
+                host_config=api.create_host_config(
+                    network_mode="none", cap_drop=["ALL"], runtime=self._options.runtime
+                ),
+            )["Id"]
+            try:
+                api.put_archive(draft, "/", file)
+                api.start(draft)
+                api.wait(draft, timeout=_BUILD_SECONDS)
+                return str(api.commit(draft, _IMAGES_WITH_PACKAGES, tag)["Id"])
+            finally:
+                _remove(api, draft)
 
     def _pull(self, notify: Notify) -> None:
         notify(f"Pulling the image {self._image}, once.")
@@ -185,6 +246,11 @@ def remove_containers(owner: str) -> None:
         _sweep(api, f"{OWNER_LABEL}={owner}")
 
 
+def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = 0
+    return member
+
+
 def _sweep(api: docker.APIClient, label: str) -> None:
     deadline = time.monotonic() + 10
     with contextlib.suppress(*_ENGINE_ERRORS):
@@ -202,7 +268,7 @@ def _remove(api: docker.APIClient, container: str) -> None:
         api.remove_container(container, force=True, v=True)
 
 
-def _connect() -> docker.APIClient:
+def _connect(seconds: int = _CALL_SECONDS) -> docker.APIClient:
     environments = [dict(os.environ)]
     if "DOCKER_HOST" not in os.environ and (runtime := os.environ.get("XDG_RUNTIME_DIR")):
         rootless = [Path(runtime, "docker.sock"), Path(runtime, "podman/podman.sock")]
@@ -215,7 +281,7 @@ def _connect() -> docker.APIClient:
         except _ENGINE_ERRORS as error:
             problem = _cause(error)
         else:
-            client.api.timeout = _CALL_SECONDS
+            client.api.timeout = seconds
             # A socket needs no proxy, and looking for one races with changes to os.environ.
             client.api.trust_env = not client.api.base_url.startswith("http+docker:")
             return client.api

@@ -39,6 +39,10 @@ def test_a_run_that_could_lead_credentials_elsewhere_is_refused(settings):
     ("own", "run"),
     [
         ({}, {"sandbox_python": "/tmp/anything"}),
+        ({}, {"sandbox_packages": "numpy"}),
+        ({"sandbox_packages": "numpy"}, {"sandbox_packages": "numpy,pandas"}),
+        ({"sandbox_packages": "numpy"}, {"sandbox_packages": "numpy==1.0"}),
+        ({"sandbox_packages": "numpy"}, {"sandbox_packages": "numpy[dev]"}),
         ({"sandbox_runtime": "runsc"}, {"sandbox_runtime": "runc"}),
         ({"sandbox_runtime": "runsc"}, {"sandbox": "bubblewrap"}),
         ({"sandbox": "docker"}, {"sandbox": "bubblewrap"}),
@@ -57,6 +61,22 @@ def test_a_runs_limits_outrank_the_workers():
 
     assert (options.limits.cpu_seconds, options.limits.memory) == (7, 128 << 20)
     assert options.runtime == "runsc"
+
+
+@pytest.mark.parametrize(
+    ("run", "installed"),
+    [
+        ("", ("numpy>=2,<3", "pandas")),
+        ("NumPy", ("numpy>=2,<3",)),
+        ("pandas, numpy >= 2, < 3", ("numpy>=2,<3", "pandas")),
+    ],
+)
+def test_a_run_chooses_among_the_packages_that_the_operator_named(run, installed):
+    policy = Policy(own=Settings(sandbox_packages="pandas,numpy>=2,<3"))
+
+    options = policy.sandbox_options(Settings(sandbox_packages=run), ["python"], "run", None)
+
+    assert options.packages == installed
 
 
 def test_allowing_a_package_allows_its_modules_and_no_namesake():

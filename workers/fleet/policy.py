@@ -2,11 +2,13 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from mulligan.sandbox import packages
 from mulligan.sandbox.types import SandboxOptions
 from mulligan.workers import kinds
 from mulligan.workers.clients import names
@@ -69,6 +71,7 @@ class Policy(Strict):
             name: getattr(run if name in run.model_fields_set else own, name)
             for name in ("timeout", "sandbox_memory", "sandbox_image")
         }
+        chosen["sandbox_packages"] = self._packages_for(run)
         # How code is contained is for the operator to say.
         for name in ("sandbox", "sandbox_runtime", "sandbox_python", "sandbox_reuse"):
             ours, theirs = (getattr(each, name) for each in (own, run))
@@ -87,6 +90,18 @@ class Policy(Strict):
                 options, limits=replace(options.limits, cpu_seconds=seconds, memory=memory)
             )
         return options
+
+    def _packages_for(self, run: Settings) -> tuple[str, ...]:
+        """A run may choose among the operator's packages, by their names or in the same words."""
+        ours, theirs = (packages.requirements(it.sandbox_packages) for it in (self.own, run))
+        if self.private or not theirs:
+            return theirs or ours
+        offered = {*ours, *map(packages.name_of, ours)}
+        if unnamed := [each for each in theirs if each not in offered]:
+            flag = f"--sandbox-packages {shlex.quote(','.join(unnamed))}"
+            raise RefusalError(f"its operator has not named {flag}")
+        names = set(map(packages.name_of, theirs))
+        return tuple(each for each in ours if packages.name_of(each) in names)
 
     def check_import(self, module: str) -> None:
         """Raises RefusalError. ALFWorld needs leave, since its game files hold Python."""
