@@ -5,10 +5,15 @@ from mulligan.orchestrator.memory.access import Frozen
 from mulligan.orchestrator.storage.results import Transcript
 from mulligan.orchestrator.storage.size import Size
 from mulligan.orchestrator.tasks.corpus import Corpus
+from mulligan.orchestrator.tasks.imports import note_imports
 from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
 from mulligan.orchestrator.terminal import some_of
+from mulligan.sandbox import packages
+from mulligan.sandbox.backend import SetUpError
+from mulligan.sandbox.imports import Needs
 from mulligan.workers.evaluators import is_judged
 from mulligan.workers.kinds.base import Signals
+from mulligan.workers.kinds.code.kind import GIVEN
 from mulligan.workers.records import NOTHING, Episode
 from mulligan.workers.settings import Settings
 
@@ -35,7 +40,18 @@ class Plan:
         """The whole file's, so that a larger --limit or another shard has the same sandbox."""
         if settings.loop == "paper" and tasks.kind_name != "code":
             raise InputError(f"the paper's loop is for code tasks, and these are {tasks.kind_name}")
-        ungraded = [each.id for each in tasks.chosen() if self.signals(each).graded_by == NOTHING]
+        try:
+            packages.requirements(settings.sandbox_packages)  # a fleet would only refuse the run
+        except SetUpError as error:
+            raise InputError(str(error)) from error
+        needs, ungraded = Needs(), []
+        for entry in tasks.chosen():
+            signals = self.signals(entry)
+            note_imports(needs, entry, GIVEN in (signals.steered_by, signals.graded_by))
+            if signals.graded_by == NOTHING:
+                ungraded.append(entry.id)
+        self.modules = needs.listed()
+        """What the chosen tasks' tests import, which the sandbox must have."""
         if ungraded:
             raise InputError(
                 f"{tasks.path}:{tasks[ungraded[0]].line}: nothing could grade "

@@ -1,12 +1,14 @@
 """Opens a sandbox for a task set, or tells the user how to get one."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from textwrap import indent
 
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.running.plan import Plan
-from mulligan.sandbox import Sandbox, SandboxError
+from mulligan.orchestrator.tasks.imports import note_imports
+from mulligan.orchestrator.tasks.taskset import Entry
+from mulligan.sandbox import Sandbox, SandboxError, imports
 from mulligan.sandbox.backend import HOW_TO_GET_ONE, Notify, SetUpError
 from mulligan.workers.settings import Settings
 
@@ -26,8 +28,19 @@ def open_sandbox(languages: list[str], settings: Settings, notify: Notify) -> It
 
 
 def check_sandbox(plan: Plan, notify: Notify) -> dict[str, str] | None:
-    """Describes the plan's sandbox, if it needs one. Raises InputError."""
+    """Describes the plan's sandbox, if it needs one. Raises InputError unless it works, and has
+    what the tests import."""
     if not plan.languages:
         return None
     with open_sandbox(plan.languages, plan.settings, notify) as sandbox:
-        return sandbox.describe()
+        facts = sandbox.describe()
+        imports.require(sandbox, plan.modules)
+        return facts
+
+
+def check_imports(sandbox: Sandbox, entries: Iterable[Entry]) -> None:
+    """For tasks that have no plan. Call it within `open_sandbox`, which reports its failure."""
+    needs = imports.Needs()
+    for entry in entries:
+        note_imports(needs, entry)
+    imports.require(sandbox, needs.listed())

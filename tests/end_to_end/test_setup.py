@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.tasks import adder, right_adder
+from support.wheels import pip_environment, write_wheel
 
 ROOT = Path(__file__).parents[2]
 
@@ -98,6 +99,32 @@ def test_when_apparmor_blocks_bubblewrap_the_cause_and_its_cure_are_named(projec
         assert f'profile bwrap "{bwrap}" flags=(unconfined)' in refusal
         assert "install bubblewrap" not in refusal
     assert server.requests == []
+
+
+def test_a_module_that_the_sandbox_lacks_is_found_before_any_call_and_one_flag_supplies_it(
+    project, serve, tmp_path
+):
+    server = serve(right_adder)
+    needy = adder(2) | {"hidden_tests": ["import tiny\nassert add2(tiny.ONE) == 3"]}
+    project.write_tasks(adder(1), needy)
+    (project.folder / "samples.jsonl").write_text('{"task_id": "add2", "completion": "pass"}')
+    model = ["--model", "scripted", "--api-base", server.url]
+
+    for refusal in (
+        project.run(server, expect=2),
+        project.mulligan("ablate", "tasks.jsonl", *model, "--out", "out", expect=2),
+        project.mulligan("grade", "tasks.jsonl", "samples.jsonl", "--out", "graded", expect=2),
+    ):
+        assert "tiny, which task 'add2' needs" in refusal.stderr
+        assert "add --sandbox-packages tiny\n" in refusal.stderr
+    assert server.requests == []
+
+    shutil.rmtree(project.out, ignore_errors=True)
+    write_wheel(tmp_path, "tiny", "1.0", "ONE = 1")
+    project.run(server, "--sandbox-packages", "tiny>=1,<2", **pip_environment(tmp_path))
+
+    assert [each["status"] for each in project.lines()] == ["solved"] * 2
+    assert project.json("run.json")["sandbox"]["packages"] == "tiny==1.0"
 
 
 def test_with_no_redis_the_run_names_a_command_with_and_without_root(project, serve, tmp_path):

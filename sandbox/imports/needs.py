@@ -1,0 +1,41 @@
+"""Gathers the imports of many tasks, each import once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mulligan.sandbox.imports import javascript, python, rust
+
+READERS = {"python": python, "javascript": javascript, "rust": rust}
+"""Each has `imports_in`, which reads source, and `job_for`, which makes a test of each import."""
+
+
+class Need(NamedTuple):
+    """Through JSON it becomes a list, which `require` takes too."""
+
+    box: str
+    """The language whose sandbox must have it. A checker is Python in any of them."""
+    language: str
+    module: str
+    name: str
+    """What is taken from the module, if anything."""
+    task: str
+    """The first task that needs it."""
+
+
+class Needs:
+    def __init__(self) -> None:
+        self._tasks: dict[tuple[str, str], dict[tuple[str, str], str]] = {}
+
+    def add(self, task: str, box: str, language: str, sources: Sequence[str]) -> None:
+        """The sources run together, so one may supply what another imports."""
+        if language in READERS:
+            known = self._tasks.setdefault((box, language), {})
+            for each in READERS[language].imports_in(sources, known):
+                known.setdefault(each, task)
+
+    def listed(self) -> list[Need]:
+        return [
+            Need(*place, *each, task)
+            for place, known in self._tasks.items()
+            for each, task in known.items()
+        ]
