@@ -13,6 +13,16 @@ from mulligan.workers.kinds.qa.task import WORKED_SOLUTION
 Fields = dict[str, Any]
 
 _MBPP_SPLITS = ((10, "prompt"), (510, "test"), (600, "validation"), (974, "train"))
+# Hugging Face's copies of HumanEval+ and MBPP+ have four tests that are broken. Each is mended to
+# the `evalplus` package's own rule.
+_MENDED_TESTS = {
+    # HumanEval/32 would fail every answer.
+    "assert _poly(*candidate(*inp), inp) <=": "assert abs(_poly(*inp, candidate(*inp))) <=",
+    # MBPP 737, 787 and 794 would pass every answer.
+    "exact_match = exp == (out is not None)\n\n": (
+        "exact_match = exp == (out is not None)\n    assert exact_match\n\n"
+    ),
+}
 IDS = ("id", "task_id", "_id")
 BODIES = ("prompt", "question", "env", "test_list")
 OTHER_FIELDS = (*IDS, "kind", "split", "test", "canonical_solution")
@@ -59,7 +69,7 @@ def own_shape(row: Fields, position: int) -> tuple[str, Fields]:
     if "test" in fields:
         if fields.get("hidden_tests"):
             raise TaskError("`test` and `hidden_tests` are two names for one thing: keep one")
-        fields["hidden_tests"] = fields.pop("test")
+        fields["hidden_tests"] = _mended(fields.pop("test"))
     return task_id, fields
 
 
@@ -72,6 +82,13 @@ def take_id(fields: Fields, names: tuple[str, ...]) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise TaskError(f"`{names[0]}` must be text or a number")
     return unicodedata.normalize("NFC", str(value).strip())
+
+
+def _mended(test: Any) -> Any:
+    if isinstance(test, str):
+        for broken, right in _MENDED_TESTS.items():
+            test = test.replace(broken, right)
+    return test
 
 
 def _rewrite_multipl_e(fields: Fields) -> None:
@@ -95,9 +112,9 @@ def _rewrite_mbpp(task_id: str, fields: Fields) -> None:
         raise TaskError("an MBPP task needs `test_list`, a list of asserts, and its code as text")
     tests = [f"{setup}\n{each}" for each in asserts]
     fields.pop("challenge_test_list", None)
-    fields.update(
-        tests=tests[:1], hidden_tests=tests, reference=reference, imports="\n".join(imports)
-    )
+    fields.update(tests=tests[:1], reference=reference, imports="\n".join(imports))
+    if "test" not in fields:  # Hugging Face's MBPP+ has one, with these inputs and many more
+        fields["hidden_tests"] = tests
     fields.setdefault("prompt", fields.pop("text", None))
     fields.setdefault("entry_point", _function_under_test(asserts[0], reference))
     if task_id.isdecimal():

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.sandbox import Sandbox, SandboxOptions
 from mulligan.workers.settings import Settings
 from support.tasks import MEDIAN, adder
 
@@ -144,6 +145,41 @@ def test_a_prompt_that_is_code_gives_its_imports_and_constants(load):
         "Q",
         "from typing import List\nSIZE = 3",
     )
+
+
+def test_hugging_faces_plus_layouts_are_graded_by_test_with_its_faults_mended(load):
+    def passes(entry, answer):
+        job = entry.task.job(answer, entry.key.hidden_tests, explain=False)
+        return sandbox.evaluate(job).passed
+
+    mbpp = {
+        "task_id": 787,
+        "prompt": "Write a function that finds a capital letter.",
+        "code": "import re\ndef capital(text): return re.search('[A-Z]', text)",
+        "source_file": "sheet.ipynb",
+        "test_imports": [],
+        "test_list": ["assert capital('Ab')", "assert capital('CD')"],
+        "test": "def assertion(out, exp, atol):\n    if isinstance(out, bool):\n"
+        "        exact_match = out == exp\n    else:\n"
+        "        exact_match = exp == (out is not None)\n\n\n"
+        "for inp, exp in [(['aB'], True), (['ab'], False)]:\n    assertion(capital(*inp), exp, 0)",
+    }
+    human_eval = {
+        "task_id": "HumanEval/32",
+        "prompt": 'def root(xs):\n    """Where a line crosses zero."""\n',
+        "canonical_solution": "    return -xs[0] / xs[1]",
+        "entry_point": "root",
+        "test": "def _poly(xs, x): return xs[0] + xs[1] * x\ndef check(candidate):\n"
+        "    for inp in [[[-6, 2]]]:\n        assert _poly(*candidate(*inp), inp) <= 0.0001",
+    }
+
+    first, second = load([mbpp, human_eval])
+
+    assert (first.task.tests, first.task.entry_point) == (("assert capital('Ab')",), "capital")
+    with Sandbox(SandboxOptions("bubblewrap", reuse=9)) as sandbox:
+        assert [passes(each, each.key.reference) for each in (first, second)] == [True, True]
+        assert not passes(first, "def capital(text): return True")
+        assert not passes(second, "def root(xs): return 0")
 
 
 def test_a_misspelt_field_gets_a_warning(load):
