@@ -44,17 +44,23 @@ def _server() -> Iterator[str]:
     if _models(usual) is not None:
         say(f"Using the Ollama at {usual}")
         yield usual
-        return
+    else:
+        with _own_server(_CACHE / "models", "ollama.log") as address:
+            yield address
+
+
+@contextlib.contextmanager
+def _own_server(models: Path, log_name: str) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"http://127.0.0.1:{probe.getsockname()[1]}"
     settings = {
         "OLLAMA_HOST": address,
-        "OLLAMA_MODELS": str(_CACHE / "models"),
+        "OLLAMA_MODELS": str(models),
         "OLLAMA_NO_CLOUD": "1",
     }
     command = [_binary(), "serve"]
     _CACHE.mkdir(parents=True, exist_ok=True)
-    with (_CACHE / "ollama.log").open("w") as log:
+    with (_CACHE / log_name).open("w") as log:
         # In a session of its own, so that after Ctrl-C it can still finish the call in flight.
         server = subprocess.Popen(
             command, env=os.environ | settings, stdout=log, stderr=log, start_new_session=True
@@ -97,6 +103,7 @@ async def _install(prefix: Path) -> None:
 
 def _create_default(address: str) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ["HF_XET_CACHE"] = str(_CACHE / "download/.xet")  # goes with the weights
     from huggingface_hub import snapshot_download
 
     say(f"Downloading {_WEIGHTS} (3.4 GB) and shrinking it to 1 GB; this takes a few minutes")
@@ -107,17 +114,34 @@ def _create_default(address: str) -> None:
         allow_patterns=["*.json", "*.txt", "model.safetensors"],
         ignore_patterns=["*/*"],
     )
-    with tempfile.NamedTemporaryFile("w") as recipe:
-        print(f'FROM "{weights}"', file=recipe, flush=True)
-        _ollama(address, "create", DEFAULT_MODEL, "--quantize", "q4_K_M", "--file", recipe.name)
+    # Ollama keeps two full-size copies of what it shrinks. So it does that in a folder that we
+    # can delete whole, and the Ollama that serves is given only the result.
+    scratch = _CACHE / "shrinking"
+    try:
+        with _own_server(scratch, "shrinking.log") as shrinker:
+            _create(shrinker, f'FROM "{weights}"', "--quantize", "q4_K_M")
+            _create(address, _ollama(shrinker, "show", "--modelfile", DEFAULT_MODEL))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
     shutil.rmtree(weights)
 
 
-def _ollama(address: str, *arguments: str) -> None:
+def _create(address: str, recipe: str, *options: str) -> None:
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(recipe, file=file, flush=True)
+        _ollama(address, "create", DEFAULT_MODEL, *options, "--file", file.name)
+
+
+def _ollama(address: str, *arguments: str) -> str:
     # Its progress bars would fill a log with escape codes.
     errors = None if sys.stderr.isatty() else subprocess.PIPE
     done = subprocess.run(
-        [_binary(), *arguments], env=os.environ | {"OLLAMA_HOST": address}, stderr=errors, text=True
+        [_binary(), *arguments],
+        env=os.environ | {"OLLAMA_HOST": address},
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        text=True,
     )
     if done.returncode:
         sys.exit(f"error: `ollama {arguments[0]}` failed. {(done.stderr or '')[-300:]}")
+    return done.stdout
