@@ -48,6 +48,7 @@ def stopped(processes):
         for each in processes:
             with contextlib.suppress(psutil.NoSuchProcess):
                 each.resume()
+                time.sleep(0.02)  # as a scheduler does, which signals them one by one
 
 
 @contextlib.contextmanager
@@ -64,10 +65,10 @@ def frozen(owner):
     ("backend", "pauses", "test"),
     [
         ("bubblewrap", [1.7] * 4, LONGER_THAN_THE_LIMIT),
-        ("bubblewrap", [4], OWN_DEADLINE),
-        ("docker", [6], LONGER_THAN_THE_LIMIT),
+        ("bubblewrap", [6], LONGER_THAN_THE_LIMIT),
+        ("docker", [4], OWN_DEADLINE),
     ],
-    ids=["in turns", "past the test's own deadline", "in a frozen cgroup"],
+    ids=["in turns", "at one stretch", "in a frozen cgroup, past the test's own deadline"],
 )
 def test_a_suspended_sandbox_charges_the_test_nothing(backend, pauses, test):
     name = f"sleeper{os.getpid()}"
