@@ -27,10 +27,11 @@ def flag_of(name: str) -> str:
 
 MODEL = [
     Option("model", "MODEL", "any litellm model name; serves each stage that has none of its own"),
-    Option("temperature", "T", "sampling temperature (default: the provider's; ablate: 0.2)"),
+    Option("temperature", "T", "a temperature, or none (default: the provider's; ablate: 0.2)"),
     Option("top_p", "P", "nucleus sampling (default: the provider's)"),
     Option("max_tokens", "N", "the longest reply (default: the provider's)"),
     Option("seed", "N", "each call gets a seed of its own, derived from this one"),
+    Option("reasoning_effort", "LEVEL", "how long a model thinks, such as low, medium or high"),
     Option("extra_body", "JSON", "more fields for each request"),
 ]
 OTHER_MODELS = [
@@ -121,7 +122,7 @@ LIMITS = [
     Option("max_tokens_total", "N", "stop at this many tokens"),
     Option("rpm", "N", "calls a minute"),
     Option("tpm", "N", "tokens a minute"),
-    Option("price", "IN,OUT", "dollars for a million input and output tokens of --model"),
+    Option("price", "IN,OUT[,CACHED]", "--model's dollars for a million tokens of each kind"),
 ]
 WORKER = [
     Option("pool", "WORK", "model, sandbox or both (default)"),

@@ -3,7 +3,14 @@
 from mulligan.workers.records import Reply
 
 
-class RetryError(Exception):
+class CallError(Exception):
+    """Any of the three."""
+
+    paid_for: Reply | None = None
+    """What a model call was billed for, although it failed."""
+
+
+class RetryError(CallError):
     """A service is down or busy: run the stage again later."""
 
     def __init__(
@@ -22,7 +29,7 @@ class RetryError(Exception):
         self.paid_for = paid_for
 
 
-class EpisodeError(Exception):
+class EpisodeError(CallError):
     """This episode cannot go on, but others can.
 
     Name the `service` if the cause may be the run's settings: should it refuse several in a row,
@@ -39,7 +46,27 @@ class PromptTooLongError(EpisodeError):
     """A stage that has built up a long conversation may take this as the end of its trial."""
 
 
-class StopRunError(Exception):
+class FilteredError(EpisodeError):
+    """A content filter blocked the call, or the model refused it."""
+
+
+class FieldRefusedError(EpisodeError):
+    """The server does not take a field that the call can do without."""
+
+    def __init__(self, cause: str, field: str) -> None:
+        super().__init__(cause)
+        self.field = field
+
+
+class FunctionsRefusedError(FieldRefusedError):
+    """`lasting` if the server has no function calls, and did not just fail to parse one."""
+
+    def __init__(self, cause: str, *, lasting: bool) -> None:
+        super().__init__(cause, "tools")
+        self.lasting = lasting
+
+
+class StopRunError(CallError):
     """No episode can go on until the user acts. `misconfigured` if the set-up is at fault."""
 
     def __init__(self, service: str, cause: str, *, misconfigured: bool) -> None:

@@ -7,14 +7,15 @@ import re
 from typing import Any
 
 from mulligan.workers import replies
-from mulligan.workers.errors import EpisodeError
+from mulligan.workers.errors import EpisodeError, FilteredError
 from mulligan.workers.kinds.base import Kind, Signals
-from mulligan.workers.records import Attempt, Episode, Evaluation
+from mulligan.workers.records import FILTERED, Attempt, Episode, Evaluation
 from mulligan.workers.settings import Settings
 from mulligan.workers.tools import Tools
 
 JUDGE = "judge"
 _JUDGES_TRIES = 2
+_BLOCKED = "A content filter blocked the call, or the model refused to answer."
 
 
 def is_judged(signals: Signals, settings: Settings) -> bool:
@@ -34,7 +35,7 @@ def evaluate(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
     if awaits_judge(episode):
         return episode.with_last_trial(evaluation=_judge(kind, task, attempt, tools))
     if attempt.defect:
-        advice = kind.explain_defect(attempt)
+        advice = _BLOCKED if attempt.defect == FILTERED else kind.explain_defect(attempt)
         ground = Evaluation(passed=False, score=0.0, feedback=advice, reason=attempt.defect)
     else:
         ground = kind.evaluate(task, attempt, tools)
@@ -65,7 +66,12 @@ def _judge(kind: Kind, task: Any, attempt: Attempt, tools: Tools) -> Evaluation:
     messages = tools.prompt(JUDGE, attempt=attempt, rubric=tools.settings.rubric, **case)
     # Counted in new calls, so that a resume asks again instead of replaying the same failure.
     while tools.new_calls < _JUDGES_TRIES:
-        text = replies.final_text(tools.ask("judge", messages).text)
+        try:
+            text = replies.final_text(tools.ask("judge", messages).text)
+        except FilteredError:  # no verdict, so the episode ends in error, and is not a failure
+            if tools.new_calls:
+                raise
+            continue
         if verdict := read_verdict(text):
             return verdict
         messages += [{"role": "assistant", "content": text}, *tools.prompt("judge_again")]

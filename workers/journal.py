@@ -1,44 +1,21 @@
 """Stores each reply as it arrives, and replays it if its stage runs again."""
 
-import hashlib
-import json
+import itertools
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from mulligan.workers.errors import RetryError
+from mulligan.workers.errors import CallError
 from mulligan.workers.loop import actors_temperature, step_name
 from mulligan.workers.records import Call, Episode, Message, Reply, Stage, Usage
+from mulligan.workers.request import Request, digest_of
 from mulligan.workers.settings import ModelSettings, Role, Settings
 
+__all__ = ["Journal", "Request"]
 
-@dataclass(frozen=True)
-class Request:
-    role: Role
-    model: ModelSettings
-    messages: list[Message]
-    timeout: float
-    client: str = "auto"
-    with_key: bool = True
-    """Whether the server at `api_base` may be sent this worker's key."""
-    functions: Sequence[dict[str, Any]] = ()
-    """Tools that the model may call, if its server knows how."""
-
-    @property
-    def texts(self) -> list[str]:
-        return [message["content"] for message in self.messages]
-
-    @property
-    def guessed_tokens(self) -> int:
-        return guess_tokens("".join(self.texts))
-
-    @property
-    def digest(self) -> str:
-        """Covers what can change the reply. A server's address may change on a resume."""
-        sampling = self.model.model_dump(exclude={"api_base", "price"}, exclude_none=True)
-        return _digest(sampling, self.messages)
+_SEEDS = 1 << 31
 
 
 class Journal:
@@ -59,6 +36,8 @@ class Journal:
         self._unplayed = list(stored)
         self._complete = complete
         self._store = store
+        self._seeds_used = itertools.count()
+        self._to_send_back: list[tuple[list[Message], Reply]] = []
         self.new_calls = 0
 
     def ask(
@@ -73,20 +52,26 @@ class Journal:
             settings.client,
             functions=functions,
         )
-        digest = request.digest
-        if replayed := self._replay(digest):
-            return replayed
-        try:
-            reply = self._complete(request)
-        except RetryError as error:
-            if error.paid_for:  # counted, and with no digest so that it is never replayed
-                self._keep(role, "", messages, error.paid_for)
-            raise
-        self.new_calls += 1
-        return self._keep(role, digest, messages, reply)
+        # The digest is of the request as the stage gave it. A call's own seed and the reasoning
+        # that goes back follow from the calls before it, and so are only added as it is sent.
+        digest, model = request.digest, self._with_next_seed(request.model)
+        reply = self._replay(digest)
+        if reply is None:
+            try:
+                sent = replace(request, model=model, messages=self._with_reasoning(messages))
+                reply = self._complete(sent)
+            except CallError as error:
+                if error.paid_for:  # counted, and with no digest so that it is never replayed
+                    self._keep(role, "", messages, error.paid_for)
+                raise
+            self.new_calls += 1
+            self._keep(role, digest, messages, reply)
+        if reply.send_back or any(each.send_back for each in reply.tool_calls):
+            self._to_send_back.append((messages, reply))
+        return reply
 
     def remember(self, tool: str, question: str, produce: Callable[[], str]) -> str:
-        digest = _digest(tool, question)
+        digest = digest_of(tool, question)
         if replayed := self._replay(digest):
             return replayed.text
         reply = Reply(text=produce(), truncated=False, model=tool, usage=Usage())
@@ -121,13 +106,19 @@ class Journal:
         if model.seed is None:
             return model
         # One seed for all would make every sample and every retry the same.
-        own = _digest(model.seed, self._episode.key, self._step)
+        own = digest_of(model.seed, self._episode.key, self._step)
         return model.model_copy(update={"seed": int(own[:8], 16) >> 1})
 
+    def _with_next_seed(self, model: ModelSettings) -> ModelSettings:
+        if model.seed is None:
+            return model
+        return model.model_copy(update={"seed": (model.seed + next(self._seeds_used)) % _SEEDS})
 
-def guess_tokens(text: str) -> int:
-    return -(-len(text) // 4)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    def _with_reasoning(self, messages: list[Message]) -> list[Message]:
+        """Where they go on from an earlier call, its reply gets back what the provider needs."""
+        sent = list(messages)
+        for asked, reply in self._to_send_back:
+            at = len(asked)
+            if at < len(sent) and sent[at].get("role") == "assistant" and messages[:at] == asked:
+                sent[at] = reply.with_send_back(messages[at])
+        return sent

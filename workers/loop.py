@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mulligan.workers import doubt
-from mulligan.workers.records import Episode, Evaluation, Stage, Trial
+from mulligan.workers.records import FILTERED, NO_ATTEMPT, Episode, Evaluation, Stage, Trial
 from mulligan.workers.settings import Settings
 
 _SECOND_OPINIONS_TEMPERATURE = 0.8  # CodeT's
@@ -26,9 +26,14 @@ def next_stage(episode: Episode, settings: Settings) -> Stage | None:
         # Before the grade, so that no hidden verdict can reach the memory.
         return "learn" if settings.memory == "shared" and _may_teach(episode) else "grade"
     reflects = settings.strategy == "reflexion" and settings.window
-    if reflects and last.reflection is None and not starts_afresh(episode, settings):
+    if reflects and _awaits_reflection(last) and not starts_afresh(episode, settings):
         return "reflect"
     return "act"
+
+
+def _awaits_reflection(trial: Trial) -> bool:
+    asked = trial.reflection is not None or trial.reflection_filtered
+    return not asked and trial.attempt.defect not in NO_ATTEMPT
 
 
 def _may_teach(episode: Episode) -> bool:
@@ -39,6 +44,8 @@ def _may_teach(episode: Episode) -> bool:
 
 def _nothing_to_repair(episode: Episode) -> bool:
     trials = episode.trials
+    if trials[-1].attempt.defect == FILTERED:
+        return True
     if trials[-1].evaluation and not trials[-1].evaluation.checked:
         return True
     return episode.loop == "doubting" and (

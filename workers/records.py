@@ -11,6 +11,17 @@ Isolation = Literal["split", "same_process"]  # whether any test ran in the answ
 Message = dict[str, Any]  # role and content, and in a conversation with tools their calls
 
 NOTHING = "nothing"  # what steers or grades an episode that has no such signal
+FILTERED = "filtered"  # the defect of an attempt that a content filter blocked
+# Defects of a reply that held no attempt to learn from. A reflection could only invent a bug.
+NO_ATTEMPT = ("truncated", "no_code", "no_answer", "invalid_reply", FILTERED)
+
+
+def text_in(message: Message) -> str:
+    """Its content may also be missing, or a list of parts."""
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        return "\n".join(it if isinstance(it, str) else it.get("text") or "" for it in content)
+    return str(content)
 
 
 class Record(BaseModel):
@@ -98,6 +109,8 @@ class Trial(Record):
     """The kind's own verdict, where a guard rail or a judge has a say after it."""
     evaluation: Evaluation | None = None
     reflection: str | None = None
+    reflection_filtered: bool = False
+    """A reflection was asked for, and a content filter blocked it."""
     grade: Grade | None = None
 
 
@@ -171,6 +184,7 @@ class ToolCall(Record):
     id: str
     name: str
     arguments: str
+    send_back: dict[str, Any] = {}
 
 
 class Reply(Record):
@@ -187,10 +201,25 @@ class Reply(Record):
     logprobs: Any = None
     filtered: bool = False
     """A content filter blocked it, or the model refused."""
+    send_back: dict[str, Any] = {}
+    """Reasoning and its signatures, in fields that the provider needs in the conversation."""
+    unsent: tuple[str, ...] = ()
+    """Sampling settings that were left out, since the server refuses them."""
 
     @property
     def with_tool_calls(self) -> str:
         return self.text + "".join(f"\n{each.name}({each.arguments})" for each in self.tool_calls)
+
+    def with_send_back(self, message: Message) -> Message:
+        """The message that stands for this reply in a conversation, as its provider needs it."""
+        restored, unmatched = self.send_back | message, list(self.tool_calls)
+        calls = list(message.get("tool_calls") or ())
+        for at, call in enumerate(calls):
+            # Some servers give every call the same id, and sign only the first.
+            if own := next((each for each in unmatched if each.id == call.get("id")), None):
+                unmatched.remove(own)
+                calls[at] = own.send_back | call
+        return restored | {"tool_calls": calls} if calls else restored
 
 
 class Call(Record):

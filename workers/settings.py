@@ -42,6 +42,13 @@ def _comma_list(value: object) -> object:
     return value
 
 
+def _price(value: object) -> object:
+    parts = _comma_list(value)
+    if isinstance(parts, list | tuple) and len(parts) not in (2, 3):
+        raise ValueError("expected IN,OUT or IN,OUT,CACHED, in dollars for a million tokens")
+    return parts
+
+
 def _mapping(value: object) -> object:
     if not isinstance(value, str | list):
         return value
@@ -87,6 +94,7 @@ def _namespace(name: str) -> str:
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Temperature = Annotated[float, Field(ge=0)]
 Dollars = Annotated[float, Field(ge=0)]
 ServerUrl = Annotated[str, AfterValidator(_server_url)]
 ServerUrls = Annotated[tuple[ServerUrl, ...], BeforeValidator(_comma_list)]
@@ -112,17 +120,19 @@ class ModelSettings(Strict):
 
     model: Name | None = None
     api_base: ServerUrl | None = None
-    temperature: Annotated[float, Field(ge=0)] | None = None
+    temperature: Temperature | None = None
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
     max_tokens: Count | None = None
     seed: int | None = None
+    reasoning_effort: Name | None = None
     extra_body: Annotated[dict[str, Any] | None, BeforeValidator(_json_object)] = None
-    price: Annotated[tuple[Dollars, Dollars] | None, BeforeValidator(_comma_list)] = None
+    price: Annotated[tuple[Dollars, ...] | None, BeforeValidator(_price)] = None
 
 
 class Settings(ModelSettings):
     """Its own model fields serve every stage that has none in `stages`."""
 
+    temperature: Annotated[Temperature | None, Liftable] = None
     stages: dict[Role, ModelSettings] = {}
     request_timeout: Seconds = 600
     wait_for_model: Annotated[float, Field(ge=0)] = 60

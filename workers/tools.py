@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from mulligan.sandbox.types import Job, Report
-from mulligan.workers.errors import EpisodeError
+from mulligan.workers.errors import EpisodeError, FilteredError
 from mulligan.workers.journal import Journal
 from mulligan.workers.prompts import Templates
 from mulligan.workers.records import Episode, Message, Reply
@@ -41,6 +41,7 @@ class Tools:
         self.settings = settings
         self.episode = episode
         self.namespace, self.run_id = services.namespace, services.run_id
+        self.was_filtered = False
         self._services = services
         self._may_see_key = may_see_key
 
@@ -52,10 +53,18 @@ class Tools:
     def ask(
         self, role: Role, messages: str | list[Message], functions: Sequence[dict[str, Any]] = ()
     ) -> Reply:
-        """Call a model, or replay the reply that this stage has already paid for."""
+        """Call a model, or replay the reply that this stage has already paid for.
+
+        Raises FilteredError, which the stage deals with, if a content filter blocked the call.
+        """
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
-        return self._services.journal.ask(role, list(messages), functions)
+        reply = self._services.journal.ask(role, list(messages), functions)
+        if reply.filtered:
+            self.was_filtered = True
+            said = " ".join(reply.text.split())[:200]
+            raise FilteredError(f"a content filter blocked the {role}'s call{said and ': '}{said}")
+        return reply
 
     def remember(self, tool: str, question: str, produce: Callable[[], str]) -> str:
         """Store what a tool says, so that a stage that runs again gets the same."""

@@ -7,25 +7,29 @@ from mulligan.orchestrator.errors import UserError
 from mulligan.orchestrator.terminal import count, dollars
 from mulligan.workers import clients
 from mulligan.workers.batches import batched
-from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
-from mulligan.workers.journal import Request
+from mulligan.workers.errors import CallError, RetryError
 from mulligan.workers.memory.learning import as_messages, to_embed
 from mulligan.workers.memory.namespace import Namespace
 from mulligan.workers.records import Message, Reply, Usage
+from mulligan.workers.request import Request
 from mulligan.workers.settings import Role, Settings
 
 _EMBEDDED_AT_ONCE = 32
 
 
 def ask(settings: Settings, role: Role, messages: list[Message]) -> Reply:
-    """Raises UserError."""
+    """Its usage includes the tries that failed and were billed. Raises UserError."""
     model = settings.model_for(role)
     request = Request(role, model, messages, settings.request_timeout, settings.client)
     deadline, pause = time.monotonic() + settings.wait_for_model, 0.25
+    wasted = Usage()
     while True:
         try:
-            return clients.complete(request)
-        except (EpisodeError, RetryError, StopRunError) as error:
+            reply = clients.complete(request)
+            return reply.model_copy(update={"usage": Usage.total([wasted, reply.usage])})
+        except CallError as error:
+            if error.paid_for:
+                wasted = Usage.total([wasted, error.paid_for.usage])
             if not isinstance(error, RetryError) or time.monotonic() >= deadline:
                 raise UserError(str(error)) from error
             time.sleep(max(error.after, pause))

@@ -1,7 +1,7 @@
 """Whether a run's cost can be held to --max-cost."""
 
 from mulligan.orchestrator.errors import InputError
-from mulligan.workers.clients.names import known_price
+from mulligan.workers.clients.names import cost_at, known_price
 from mulligan.workers.records import Usage
 from mulligan.workers.settings import Settings
 
@@ -28,4 +28,4 @@ def charged(settings: Settings, spent: Usage) -> float | None:
     if spent.cost is not None:
         return spent.cost
     # Calls made before there was a price are charged the dearest one.
-    return max(spent.input_tokens * a + spent.output_tokens * b for a, b in prices) / 1e6
+    return max(cost_at(price, spent) for price in prices)

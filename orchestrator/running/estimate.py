@@ -1,5 +1,6 @@
 """What a run would ask first, and how much it could spend. Nothing is called or written."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -11,16 +12,18 @@ from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.running.plan import Plan
 from mulligan.orchestrator.tasks.taskset import Entry
 from mulligan.orchestrator.terminal import count, dollars
-from mulligan.workers.clients.names import known_price
+from mulligan.workers.clients.names import cost_at, known_price
 from mulligan.workers.errors import EpisodeError, StopRunError
-from mulligan.workers.journal import Journal, Request
+from mulligan.workers.journal import Journal
 from mulligan.workers.loop import Memory
 from mulligan.workers.prompts import Templates
+from mulligan.workers.records import Usage, text_in
+from mulligan.workers.request import Request
 from mulligan.workers.search.library import Passage
-from mulligan.workers.settings import ROLES, Role
+from mulligan.workers.settings import ROLES, ModelSettings, Role
 from mulligan.workers.tools import Tools
 
-_SHORT_REPLY, _LONG_REPLY = 100, 1000  # tokens
+_SHORT_REPLY, _LONG_REPLY, _LONG_THINKING = 100, 1000, 10_000  # tokens
 _FEEDBACK = 300
 _PROMPTS_MEASURED, _GAMES_MEASURED = 200, 3  # from all over the file
 
@@ -77,19 +80,30 @@ def describe(plans: list[Plan]) -> str:
     prompt = fmean(each.guessed_tokens for each in requests)
     least, most = (_total(plans, prompt, at_most) for at_most in (False, True))
     lines = [f"The first prompt, for {entries[0].id}:"]
-    lines += [f"\n{it['role']}\n{indent(it['content'], '    ')}" for it in requests[0].messages]
+    lines += [f"\n{it['role']}\n{indent(text_in(it), '    ')}" for it in requests[0].messages]
     lines.append(f"\n{count(plan.size.episodes, 'episode')}. Nothing was called or written.")
     lines += _ranges(least, most)
-    longest = plan.settings.model_for("actor").max_tokens
+    actor = plan.settings.model_for("actor")
+    longest = actor.max_tokens
     lines.append(
         "The least is if every first trial passes, with short replies. The most is if none does, "
         + (
             f"and replies reach --max-tokens {longest:,}."
             if longest
-            else "with replies of 1,000 tokens; a thinking model's are longer."
+            else f"with replies of {_LONG_REPLY:,} tokens after {_LONG_THINKING:,} of reasoning."
+            if _thinking(actor)
+            else f"with replies of {_LONG_REPLY:,} tokens; a thinking model's are longer."
         )
     )
+    if len(known_price(actor) or ()) > 2:
+        lines.append("The least also takes all input to be cached, and the most none of it.")
     return "\n".join(lines)
+
+
+def _thinking(model: ModelSettings) -> int:
+    """The most reasoning that a reply is taken to need, unless --max-tokens covers it."""
+    thinks = model.reasoning_effort not in (None, "none")
+    return _LONG_THINKING if thinks and not model.max_tokens else 0
 
 
 def _first_request(plan: Plan, entry: Entry, templates: Templates) -> Request | None:
@@ -136,18 +150,36 @@ def _calls(
 
 
 def _total(plans: list[Plan], prompt: float, at_most: bool) -> tuple[int, float, float | None]:
-    calls, tokens, cost, is_priced = 0, 0.0, 0.0, True
+    calls, tokens, cost, is_priced = 0, 0, 0.0, True
     for plan in plans:
-        prices = {role: known_price(plan.settings.model_for(role)) for role in ROLES}
-        for entry in plan.tasks.chosen():
-            for each in _calls(plan, entry, prompt, at_most, plans):
-                number, price = each.number * plan.size.samples_of(entry.id), prices[each.role]
-                calls += number
-                tokens += number * (each.tokens_in + each.tokens_out)
-                if price:
-                    cost += number * (each.tokens_in * price[0] + each.tokens_out * price[1]) / 1e6
-                is_priced = is_priced and bool(price or not number)
+        for role, usage in _usage_by_role(plan, plans, prompt, at_most).items():
+            price = known_price(plan.settings.model_for(role))
+            calls, tokens = calls + usage.calls, tokens + usage.tokens
+            cost += cost_at(price, usage) if price else 0
+            is_priced = is_priced and bool(price or not usage.calls)
     return calls, tokens, cost if is_priced else None
+
+
+def _usage_by_role(
+    plan: Plan, plans: list[Plan], prompt: float, at_most: bool
+) -> dict[Role, Usage]:
+    calls, tokens_in, tokens_out = Counter[Role](), Counter[Role](), Counter[Role]()
+    thinking = {role: at_most * _thinking(plan.settings.model_for(role)) for role in ROLES}
+    for entry in plan.tasks.chosen():
+        for each in _calls(plan, entry, prompt, at_most, plans):
+            number = each.number * plan.size.samples_of(entry.id)
+            calls[each.role] += number
+            tokens_in[each.role] += round(number * each.tokens_in)
+            tokens_out[each.role] += round(number * (each.tokens_out + thinking[each.role]))
+    return {
+        role: Usage(
+            calls=calls[role],
+            input_tokens=tokens_in[role],
+            output_tokens=tokens_out[role],
+            cached_tokens=0 if at_most else tokens_in[role],
+        )
+        for role in calls
+    }
 
 
 def _ranges(*ends: tuple[int, float, float | None]) -> list[str]:

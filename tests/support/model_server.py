@@ -65,6 +65,8 @@ class Failure:
 class Raw:
     body: bytes
     content_type: str = "application/json"
+    status: int = 200
+    headers: dict = field(default_factory=dict)
 
 
 DROP, HANG, DRIP = "<drop the connection>", "<never answer>", "<send spaces for ever>"
@@ -72,6 +74,18 @@ DROP, HANG, DRIP = "<drop the connection>", "<never answer>", "<send spaces for 
 
 def fenced(code):
     return f"Here it is:\n```python\n{code}\n```"
+
+
+def as_json(body, status=200, headers=None):
+    return Raw(json.dumps(body).encode(), status=status, headers=headers or {})
+
+
+def completion(usage=None, finish_reason="stop", choice=None, **message):
+    """A reply's body, with any fields in its message and its choice."""
+    message = {"role": "assistant", "content": None} | message
+    first = {"index": 0, "message": message, "finish_reason": finish_reason} | (choice or {})
+    usage = usage or {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    return {"id": "scripted", "model": "served", "choices": [first], "usage": usage}
 
 
 def embeddings(request, vector_of):
@@ -127,7 +141,7 @@ class _Handler(BaseHTTPRequestHandler):
             error = {"message": reply.message, "type": "invalid_request_error", "code": reply.code}
             self._send(reply.status, Raw(json.dumps({"error": error}).encode()), reply.headers)
         elif isinstance(reply, Raw):
-            self._send(200, reply)
+            self._send(reply.status, reply, reply.headers)
         else:
             self._send(200, _completion(body, Text(reply) if isinstance(reply, str) else reply))
             request.answered = True
@@ -157,7 +171,7 @@ def _completion(body, text):
             {"id": f"c{n}", "type": "function", "function": {"name": name, "arguments": arguments}}
             for n, (name, arguments) in enumerate(text.tool_calls)
         ]
-    completion = {
+    reply = {
         "id": "scripted",
         "object": "chat.completion",
         "created": 0,
@@ -165,5 +179,5 @@ def _completion(body, text):
         "choices": [{"index": 0, "message": message, "finish_reason": text.finish_reason}],
     }
     if text.usage:
-        completion["usage"] = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-    return Raw(json.dumps(completion).encode())
+        reply["usage"] = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    return Raw(json.dumps(reply).encode())

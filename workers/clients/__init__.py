@@ -1,18 +1,23 @@
 """Calls models: directly if the server is OpenAI-compatible, and through litellm otherwise."""
 
-import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+import structlog
+
 from mulligan.workers.clients import names
-from mulligan.workers.errors import EpisodeError, PromptTooLongError, RetryError, StopRunError
-from mulligan.workers.journal import Request
+from mulligan.workers.errors import FieldRefusedError, FunctionsRefusedError
 from mulligan.workers.records import Reply
+from mulligan.workers.request import SAMPLING, Request
 from mulligan.workers.settings import ModelSettings
 
-_UNSUPPORTED = re.compile(r"support|enable|requires|unknown|unrecogni|permitted", re.IGNORECASE)
-_ABOUT_TOOLS = re.compile(r": .*\b(tools?\b|tool.(choice|call|use)|function.call)", re.IGNORECASE)
-_without_tools: set[tuple[str | None, str | None]] = set()
+log = structlog.get_logger()
+
+_LEFT_OUT = [name for name in SAMPLING if name != "max_tokens"]  # that one is renamed
+
+# By a model's settings, since what a server takes may depend on the other fields.
+_refused_fields: dict[str, set[str]] = defaultdict(set)
 
 
 def choose(model: ModelSettings, client: str) -> Callable[[Request], Reply]:
@@ -26,15 +31,25 @@ def choose(model: ModelSettings, client: str) -> Callable[[Request], Reply]:
 
 
 def complete(request: Request) -> Reply:
-    """Raises RetryError, EpisodeError or StopRunError."""
+    """Asks again without each field that the server refuses.
+
+    Raises RetryError, EpisodeError or StopRunError.
+    """
     call = choose(request.model, request.client)
-    server = request.model.model, request.model.api_base
-    if request.functions and server not in _without_tools:
+    known = _refused_fields[request.model.model_dump_json(exclude={"seed"})]
+    refused = known.copy()
+    while True:
         try:
-            return call(request)
-        except (EpisodeError, RetryError, StopRunError) as error:
-            if isinstance(error, PromptTooLongError) or not _ABOUT_TOOLS.search(str(error)):
-                raise
-            if _UNSUPPORTED.search(str(error)):  # and not just one call that it could not parse
-                _without_tools.add(server)
-    return call(replace(request, functions=()))  # the prompt also gives the text protocol
+            reply = call(replace(request, refused=frozenset(refused)))
+            break
+        except FunctionsRefusedError as error:  # the prompt also gives the text protocol
+            refused.add(error.field)
+            if error.lasting:
+                known.add(error.field)
+        except FieldRefusedError as error:
+            refused.add(error.field)
+            if error.field not in known and error.field in _LEFT_OUT:
+                log.warning("a sampling setting is not sent", setting=error.field, cause=str(error))
+            known.add(error.field)
+    unsent = [name for name in _LEFT_OUT if name in refused and name in request.sampling]
+    return reply.model_copy(update={"unsent": tuple(unsent)}) if unsent else reply

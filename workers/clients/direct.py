@@ -9,13 +9,12 @@ from functools import cache
 import httpx
 
 from mulligan.workers.clients import names
-from mulligan.workers.clients.failures import classify
-from mulligan.workers.clients.reply import read_reply
-from mulligan.workers.journal import Request
+from mulligan.workers.clients.complaint import Complaint
+from mulligan.workers.clients.response import Response, give_up, read_failure, read_response
 from mulligan.workers.records import Reply
+from mulligan.workers.request import Request
 
 _LONGEST_BODY = 64 << 20
-_SAMPLING = {"temperature", "top_p", "max_tokens", "seed"}
 
 # A client serves one call at a time: httpx's shared pool slows down and races under many threads.
 _idle_clients: dict[str | None, list[httpx.Client]] = defaultdict(list)
@@ -30,38 +29,22 @@ def complete(request: Request) -> Reply:
         trust = _tls(str(request.model.api_base).lower().startswith("https:"))
         client = httpx.Client(verify=trust, limits=httpx.Limits(keepalive_expiry=2))
     try:
-        response, content = _post(client, request)
-    except httpx.TimeoutException:
-        raise classify(request, 408, f"no answer within {request.timeout:g} s", {}) from None
+        response = _post(client, request)
+    except httpx.ReadTimeout:
+        give_up(request)
     except httpx.LocalProtocolError:  # its message would quote the key
-        raise classify(request, 401, "it is not valid in an HTTP header", {}) from None
+        return read_failure(Complaint(request, 401, "it is not valid in an HTTP header"))
     except httpx.HTTPError as error:
-        raise classify(request, None, str(error) or type(error).__name__, {}) from None
+        return read_failure(Complaint(request, None, str(error) or type(error).__name__))
     finally:
         idle.append(client)
-    text = content.decode(errors="replace")
-    try:
-        body = json.loads(text, strict=False)
-    except (ValueError, RecursionError):
-        body = None
-    if response.is_success and isinstance(body, dict) and not body.get("error"):
-        return read_reply(request, body, None)
-    status = None if response.is_success else response.status_code
-    if response.is_redirect:  # not followed, since the key is for this address alone
-        status, text = 404, f"it redirects to {response.headers.get('location')}"
-    raise classify(request, status, _complaint(body) or text or f"HTTP {status}", response.headers)
+    return read_response(request, response)
 
 
-def _post(client: httpx.Client, request: Request) -> tuple[httpx.Response, bytes]:
+def _post(client: httpx.Client, request: Request) -> Response:
     model = request.model
-    fields: dict[str, object] = {"model": names.served_name(model)}
-    if request.role == "embedding":
-        path, fields["input"] = "embeddings", request.texts
-    else:
-        path, fields["messages"] = "chat/completions", request.messages
-    fields |= model.model_dump(include=_SAMPLING, exclude_none=True) | (model.extra_body or {})
-    if request.functions:
-        fields["tools"] = request.functions
+    path = "embeddings" if request.role == "embedding" else "chat/completions"
+    fields = {"model": names.served_name(model)} | request.fields() | (model.extra_body or {})
     headers = {b"Content-Type": b"application/json"}
     if key := names.served_key(request.with_key):
         headers[b"Authorization"] = f"Bearer {key}".encode(errors="replace")
@@ -74,22 +57,16 @@ def _post(client: httpx.Client, request: Request) -> tuple[httpx.Response, bytes
         timeout=httpx.Timeout(request.timeout, connect=min(request.timeout, 20)),
     ) as response:
         content = bytearray()
-        for chunk in response.iter_bytes():
-            content += chunk
-            if time.monotonic() > deadline:  # httpx's timeout restarts with every byte
-                raise httpx.ReadTimeout("")
-            if len(content) > _LONGEST_BODY:
-                raise httpx.ReadError(f"the reply is longer than {_LONGEST_BODY >> 20} MiB")
-    return response, bytes(content)
-
-
-def _complaint(body: object) -> str | None:
-    match body:
-        case {"error": {"message": str(message), "code": str(code)}}:
-            return f"{message} ({code})"
-        case {"error": {"message": str(message)} | str(message)} | {"message": str(message)}:
-            return message
-    return None
+        try:
+            for chunk in response.iter_bytes():
+                content += chunk
+                if time.monotonic() > deadline:  # httpx's timeout restarts with every byte
+                    give_up(request)
+                if len(content) > _LONGEST_BODY:
+                    give_up(request, f"the reply is longer than {_LONGEST_BODY >> 20} MiB")
+        except (httpx.NetworkError, httpx.RemoteProtocolError, httpx.DecodingError):
+            pass  # what did arrive is read, and billed, like any other broken reply
+    return Response(response.status_code, response.headers, bytes(content))
 
 
 @cache

@@ -7,11 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from mulligan.workers.records import Usage
 from mulligan.workers.settings import ModelSettings
 
 _OPENAI_COMPATIBLE = ("openai", "hosted_vllm", "litellm_proxy", "lm_studio")
 _KEYLESS = ("ollama", "ollama_chat")
 _OWN_PROTOCOL = (*_KEYLESS, "anthropic", "azure", "azure_ai", "bedrock", "gemini", "vertex_ai")
+_LISTED_PRICES = ("input_cost_per_token", "output_cost_per_token", "cache_read_input_token_cost")
 
 
 def served_name(model: ModelSettings) -> str | None:
@@ -32,17 +34,23 @@ def served_key(allowed: bool) -> str | None:
     return next(filter(None, keys), None) if allowed else None
 
 
-def known_price(model: ModelSettings) -> tuple[float, float] | None:
-    """Dollars for a million input and output tokens."""
-    if model.price or model.api_base:
+def known_price(model: ModelSettings) -> tuple[float, ...] | None:
+    """Dollars for a million tokens of input, of output and, if it is cheaper, of cached input."""
+    if model.price or model.api_base:  # a listed price is the provider's, not another server's
         return model.price
     provider, _, bare = str(model.model).partition("/")
     entry = _price_list().get(str(model.model))
     if entry is None and bare in _price_list():
         own = _price_list()[bare].get("litellm_provider", "").startswith(provider)
         entry = _price_list()[bare] if own else None
-    prices = [1e6 * (entry or {}).get(f"{way}_cost_per_token", 0) for way in ("input", "output")]
-    return (prices[0], prices[1]) if any(prices) else None
+    prices = [1e6 * ((entry or {}).get(name) or 0) for name in _LISTED_PRICES]
+    return tuple(prices if prices[2] else prices[:2]) if any(prices[:2]) else None
+
+
+def cost_at(price: tuple[float, ...], usage: Usage) -> float:
+    tokens = (usage.input_tokens - usage.cached_tokens, usage.output_tokens, usage.cached_tokens)
+    rates = (*price, price[0])  # cached input costs the same, if it has no price of its own
+    return sum(count * rate for count, rate in zip(tokens, rates, strict=False)) / 1e6
 
 
 @cache

@@ -7,60 +7,91 @@ import struct
 from collections.abc import Mapping
 from typing import Any
 
+from mulligan.workers.clients import ollama, reasoning
+from mulligan.workers.clients.usage import billed
 from mulligan.workers.errors import RetryError
-from mulligan.workers.journal import Request, guess_tokens
-from mulligan.workers.records import Reply, ToolCall, Usage
+from mulligan.workers.records import Reply, ToolCall
 from mulligan.workers.replies import storable
+from mulligan.workers.request import Request, guess_tokens
+
+_CUT_OFF = {"length", "model_length", "max_tokens", "model_context_window_exceeded"}
+_BROKEN_OFF = {"abort", "error", "network_error", "insufficient_system_resource"}
+_FILTERED = {
+    *("content_filter", "content_filtered", "refusal", "sensitive", "guardrail_intervened"),
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii"),
+}
+_UNREADABLE = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
 
 
-def read_reply(request: Request, body: Mapping[str, Any], listed_cost: float | None) -> Reply:
-    if request.role == "embedding":
-        return _read_embeddings(request, body, listed_cost)
+def read_reply(request: Request, body: Mapping[str, Any]) -> Reply:
+    """Raises RetryError, with the bill, if there is no reply to use."""
+    is_embedding = request.role == "embedding"
     try:
-        choice = body["choices"][0]
-        content = choice["message"].get("content") or ""
-        if isinstance(content, list):
-            content = "".join(part.get("text") or "" for part in content)
-        text = storable(content)
-        calls = tuple(map(_tool_call, choice["message"].get("tool_calls") or ()))
-        usage = body.get("usage") or {}
-        counts = [max(int(usage.get(f"{way}_tokens") or 0), 0) for way in ("prompt", "completion")]
-    except (LookupError, TypeError, AttributeError, ValueError):
-        raise RetryError(request.role, f"{request.model.model} sent no chat reply") from None
-    input_tokens, output_tokens = (
-        counts if any(counts) else (request.guessed_tokens, guess_tokens(text))
-    )
+        return _read_embeddings(request, body) if is_embedding else _read_chat(request, body)
+    except _UNREADABLE:
+        cause = f"{request.model.model} sent no {'embedding' if is_embedding else 'chat reply'}"
+        raise RetryError(request.role, cause, paid_for=billed(request, body)) from None
+
+
+def _read_chat(request: Request, body: Mapping[str, Any]) -> Reply:
+    choice = _storable(body["choices"][0])
+    endings = _endings(choice)
+    # A server that stops a reply may leave the message out.
+    was_stopped = endings & (_FILTERED | _CUT_OFF)
+    message = (choice.get("message") or {}) if was_stopped else choice["message"]
+    thoughts, text = reasoning.split(message)
+    parts = content if isinstance(content := message.get("content"), list) else []
+    refusal = message.get("refusal") or any(_is_refusal(each) for each in parts)
+    calls = tuple(map(_tool_call, message.get("tool_calls") or ()))
+    written = guess_tokens("".join([thoughts, text, *(each.arguments for each in calls)]))
     reply = Reply(
-        text=text,
+        **billed(request, body, written).model_dump(include={"model", "usage", "estimated"}),
+        text=text or str(message.get("refusal") or ""),
         tool_calls=calls,
-        truncated=choice.get("finish_reason") == "length",
-        model=storable(str(body.get("model") or "")),
-        usage=_usage(request, input_tokens, output_tokens, listed_cost),
-        estimated=not any(counts),
+        truncated=bool(endings & _CUT_OFF),
+        filtered=bool(refusal or endings & _FILTERED),
+        reasoning=thoughts,
+        logprobs=choice.get("logprobs") or None,
+        # Providers want it only where there are tools, and some refuse it anywhere else.
+        send_back=reasoning.to_send_back(message) if request.functions or calls else {},
     )
-    if choice.get("finish_reason") in ("abort", "error"):  # half an answer is not the model's
+    if endings & _BROKEN_OFF:  # half an answer is not the model's
         cause = f"the server of {request.model.model} broke off its reply"
         raise RetryError(request.role, cause, paid_for=reply)
+    ollama.check_prompt_was_read(request, body, reply)
     return reply
 
 
-def _read_embeddings(request: Request, body: Mapping[str, Any], listed_cost: float | None) -> Reply:
-    """Its text has a line for each message: a unit vector of half floats, in base64."""
-    try:
-        ordered = sorted(body["data"], key=lambda each: each.get("index") or 0)
-        lines = [
-            _packed(each["embedding"]) for each, _ in zip(ordered, request.messages, strict=True)
-        ]
-        counted = max(int((body.get("usage") or {}).get("prompt_tokens") or 0), 0)
-    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError):
-        raise RetryError(request.role, f"{request.model.model} sent no embedding") from None
-    return Reply(
-        text="\n".join(lines),
-        truncated=False,
-        model=storable(str(body.get("model") or "")),
-        usage=_usage(request, counted or request.guessed_tokens, 0, listed_cost),
-        estimated=not counted,
+def _endings(choice: Mapping[str, Any]) -> set[str]:
+    """litellm and OpenRouter rename the reasons that they do not know, and keep the original."""
+    own = choice.get("provider_specific_fields") or {}
+    given = [choice.get("finish_reason"), *(it.get("native_finish_reason") for it in (choice, own))]
+    return {str(each).lower().partition(":")[0] for each in given}
+
+
+def _is_refusal(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") == "refusal"
+
+
+def _storable(value: object) -> Any:
+    return json.loads(storable(json.dumps(value, ensure_ascii=False)))
+
+
+def _tool_call(call: Mapping[str, Any]) -> ToolCall:
+    arguments = call["function"].get("arguments") or ""
+    return ToolCall(
+        id=str(call.get("id") or "call"),
+        name=str(call["function"].get("name")),
+        arguments=arguments if isinstance(arguments, str) else json.dumps(arguments),
+        send_back=reasoning.to_send_back(call),
     )
+
+
+def _read_embeddings(request: Request, body: Mapping[str, Any]) -> Reply:
+    """Its text has a line for each message: a unit vector of half floats, in base64."""
+    ordered = sorted(body["data"], key=lambda each: each.get("index") or 0)
+    lines = [_packed(each["embedding"]) for each, _ in zip(ordered, request.messages, strict=True)]
+    return billed(request, body).model_copy(update={"text": "\n".join(lines)})
 
 
 def _packed(vector: list[float]) -> str:
@@ -69,20 +100,3 @@ def _packed(vector: list[float]) -> str:
         raise ValueError
     halves = struct.pack(f"<{len(vector)}e", *(each / (length or 1) for each in vector))
     return base64.b64encode(halves).decode()
-
-
-def _usage(request: Request, tokens_in: int, tokens_out: int, listed_cost: float | None) -> Usage:
-    if price := request.model.price:
-        cost: float | None = (tokens_in * price[0] + tokens_out * price[1]) / 1e6
-    else:  # a listed price is the provider's, not another server's
-        cost = None if request.model.api_base else listed_cost
-    return Usage(calls=1, input_tokens=tokens_in, output_tokens=tokens_out, cost=cost)
-
-
-def _tool_call(call: Mapping[str, Any]) -> ToolCall:
-    arguments = call["function"].get("arguments") or ""
-    return ToolCall(
-        id=storable(str(call.get("id") or "call")),
-        name=storable(str(call["function"].get("name"))),
-        arguments=storable(arguments if isinstance(arguments, str) else json.dumps(arguments)),
-    )

@@ -1,12 +1,11 @@
 """Calls any provider. The only module that imports litellm, which takes seconds: import it late."""
 
 import copy
-import json
 import os
 import re
 import threading
+import warnings
 from collections import defaultdict
-from concurrent.futures import Future
 from functools import cache
 from typing import Any
 
@@ -18,55 +17,90 @@ os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
 import httpx
 import litellm
 import openai
-import structlog
 from litellm.exceptions import UnsupportedParamsError
 from litellm.llms.custom_httpx.http_handler import HTTPHandler, get_ssl_configuration
 
-from mulligan.workers.clients import names
-from mulligan.workers.clients.failures import classify
+from mulligan.workers.clients import names, ollama
+from mulligan.workers.clients.complaint import Complaint
 from mulligan.workers.clients.reply import read_reply
-from mulligan.workers.journal import Request
+from mulligan.workers.clients.response import Response, give_up, read_failure, read_response
 from mulligan.workers.records import Reply
+from mulligan.workers.request import Request
 
 litellm.suppress_debug_info = True
 litellm.telemetry = False
 litellm.disable_hf_tokenizer_download = True
-
-log = structlog.get_logger()
+# About litellm's own types, and nothing that a user could act on.
+warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")
 
 _WRAPPING = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)|litellm\.Timeout)(?::| -) *")
 # Providers whose calls go through litellm's own HTTP handler, and accept one of ours.
-_HANDLER_PROVIDERS = ("hosted_vllm", "anthropic", "gemini", "ollama", "ollama_chat", "openrouter")
+_HANDLER_PROVIDERS = (
+    *("hosted_vllm", "anthropic", "gemini", "openrouter", "deepseek", "xai", "groq", "mistral"),
+    *ollama.PROVIDERS,
+)
 
 _idle_clients: dict[tuple[str | None, ...], list[Any]] = defaultdict(list)
-_lacks_parameters: set[str] = set()
+
+
+class _Call(threading.Thread):
+    """An HTTP timeout restarts with every byte, so the whole call is timed from outside."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(daemon=True)
+        self._request = request
+        self.response: Response | None = None
+        """What the server sent, if the call went through an HTTP client of ours."""
+        self.result: Any = None
+        self.error: Exception | None = None
+
+    def run(self) -> None:
+        try:
+            self.result = _call(self._request)
+        except Exception as error:
+            self.error = error
 
 
 def complete(request: Request) -> Reply:
-    """Raises RetryError, EpisodeError or StopRunError."""
-    # An HTTP timeout restarts with every byte, so the whole call is timed from outside.
-    outcome: Future[Any] = Future()
-    threading.Thread(target=_call_into, args=(outcome, request), daemon=True).start()
-    try:
-        response = outcome.result(request.timeout)
-    except TimeoutError:
-        raise classify(request, 408, f"no answer within {request.timeout:g} s", {}) from None
-    except Exception as error:
-        raise _classified(request, error) from None
-    body = response.model_dump(warnings=False)
-    for choice in body.get("choices", ()):
-        # litellm renames the reasons that it does not know to "stop".
-        own = choice.get("provider_specific_fields") or {}
-        if own.get("native_finish_reason") in ("abort", "error"):
-            choice["finish_reason"] = "abort"
-    return read_reply(request, body, response._hidden_params.get("response_cost") or None)
+    """Raises RetryError, EpisodeError or StopRunError.
+
+    litellm's reading loses counts, finish reasons and whole paid replies. So whatever is in
+    OpenAI's shape is read as the server sent it, and litellm only translates the rest.
+    """
+    call = _Call(request)
+    call.start()
+    call.join(request.timeout)
+    if call.is_alive():
+        give_up(request)
+    response = call.response
+    if call.error:
+        response = response or _response_behind(call.error)
+        if response is None:
+            return read_failure(_complaint(request, call.error))
+        return read_response(request, response)
+    if response and (response.error or "choices" in response.body):
+        reply = read_response(request, response)
+    else:
+        reply = read_reply(request, _translated(call.result, response))
+    return _at_listed_cost(request, reply, call.result)
 
 
-def _call_into(outcome: Future[Any], request: Request) -> None:
-    try:
-        outcome.set_result(_call(request))
-    except Exception as error:
-        outcome.set_exception(error)
+def _translated(result: Any, response: Response | None) -> dict[str, Any]:
+    body: dict[str, Any] = result.model_dump(warnings=False)
+    if response and "done" in response.body and body.get("choices"):
+        body["choices"][0] |= ollama.choice_fields(response.body)
+    return body
+
+
+def _at_listed_cost(request: Request, reply: Reply, result: Any) -> Reply:
+    """litellm knows tiers and surcharges, but its cost is right only if its count was."""
+    cost, usage = result._hidden_params.get("response_cost"), reply.usage
+    counted = getattr(result, "usage", None)
+    counts = [getattr(counted, f"{way}_tokens", 0) for way in ("prompt", "completion")]
+    is_providers = not (request.model.price or request.model.api_base)
+    if not (cost and is_providers and counts == [usage.input_tokens, usage.output_tokens]):
+        return reply
+    return reply.model_copy(update={"usage": usage.model_copy(update={"cost": cost})})
 
 
 def _call(request: Request) -> Any:
@@ -74,36 +108,34 @@ def _call(request: Request) -> Any:
     served = names.served_name(settings)
     model = f"openai/{served}" if served else str(settings.model)
     provider, key = _provider_of(model), _api_key(request)
+    arguments, extra_body = copy.deepcopy(request.fields()), dict(settings.extra_body or {})
+    if served and "reasoning_effort" in arguments:  # litellm allows it only for models it knows
+        extra_body.setdefault("reasoning_effort", arguments.pop("reasoning_effort"))
+    if provider in ollama.PROVIDERS and request.role != "embedding":
+        _register(model, provider)
+        extra_body = ollama.extra_body(request)
+    if extra_body:
+        arguments["extra_body"] = extra_body
+    if settings.api_base:
+        arguments["api_base"] = settings.api_base
+    call: Any = litellm.embedding if request.role == "embedding" else litellm.completion
     # A client serves one call at a time: litellm's shared pool stops at 100, and races.
     idle = _idle_clients[provider, settings.api_base, key]
     try:
         client = idle.pop()
     except IndexError:
         client = _new_client(provider, settings.api_base, key)
-    arguments = settings.model_dump(exclude={"model", "price"}, exclude_none=True) | {
-        "model": model,
-        "api_key": key,
-        "timeout": request.timeout + 1,
-        "max_retries": 0,
-        "client": client,
-    }
-    call: Any
-    if request.role == "embedding":
-        call, arguments["input"] = litellm.embedding, request.texts
-    else:
-        call, arguments["messages"] = litellm.completion, copy.deepcopy(request.messages)
-    if request.functions:
-        arguments["tools"] = copy.deepcopy(list(request.functions))
     try:
-        return call(**arguments, drop_params=model in _lacks_parameters)
-    except UnsupportedParamsError as error:  # raised before anything is sent
-        if model not in _lacks_parameters:
-            _lacks_parameters.add(model)
-            cause = _unwrapped(str(error)).partition(" To drop")[0]
-            log.warning("a sampling setting is not sent", model=model, cause=cause)
-        return call(**arguments, drop_params=True)
+        timeout = request.timeout + 1
+        return call(model, **arguments, api_key=key, timeout=timeout, max_retries=0, client=client)
     finally:
         idle.append(client)
+
+
+@cache
+def _register(model: str, provider: str) -> None:
+    """litellm asks an Ollama on localhost about a model that it does not know, wherever that is."""
+    litellm.model_cost.setdefault(model, {"litellm_provider": provider, "mode": "chat"})
 
 
 @cache
@@ -129,37 +161,43 @@ def _tls() -> Any:
 
 
 def _new_client(provider: str, api_base: str | None, key: str | None) -> Any:
+    options: Any = {"verify": _tls(), "event_hooks": {"response": [_keep_response]}}
     if provider == "openai":
         return openai.OpenAI(
             api_key=key,
             base_url=api_base or os.environ.get("OPENAI_API_BASE"),
             max_retries=0,
-            http_client=openai.DefaultHttpxClient(verify=_tls()),
+            http_client=openai.DefaultHttpxClient(**options),
         )
     if provider in _HANDLER_PROVIDERS:
-        return HTTPHandler(client=httpx.Client(verify=_tls(), follow_redirects=True))
+        return HTTPHandler(client=httpx.Client(**options, follow_redirects=True))
     return None
 
 
-def _classified(request: Request, error: Exception) -> Exception:
-    message = _unwrapped(str(error)).partition("Traceback (most recent")[0]
-    status, code = getattr(error, "status_code", None), ""
-    # litellm guesses a status from the wording; the innermost error has the server's own.
-    cause: BaseException | None = error
-    while cause := cause and cause.__context__:
+def _keep_response(response: httpx.Response) -> None:
+    if isinstance(call := threading.current_thread(), _Call):
+        call.response = Response(response.status_code, response.headers, b"")  # should it break off
+        call.response = Response(response.status_code, response.headers, response.read())
+
+
+def _response_behind(error: BaseException) -> Response | None:
+    """litellm guesses a status from the wording; the innermost error has the server's own."""
+    found, cause = None, error.__context__
+    while cause:
         if isinstance(cause, openai.APIStatusError | httpx.HTTPStatusError):
-            status, code = cause.response.status_code, _error_code(cause.response)
-        elif isinstance(cause, json.JSONDecodeError):  # a gateway's page in place of a reply
-            status = None
+            found = cause.response
+        cause = cause.__context__
+    if found is None or not (found.is_closed and found.content):  # litellm also makes some up
+        return None
+    return Response(found.status_code, found.headers, found.content)
+
+
+def _complaint(request: Request, error: Exception) -> Complaint:
+    message = _unwrapped(str(error)).partition("Traceback (most recent")[0]
+    if isinstance(error, UnsupportedParamsError):  # raised before anything is sent
+        return Complaint(request, 400, message.partition(" To drop")[0], "unsupported_parameter")
     headers = getattr(error, "litellm_response_headers", None) or {}
-    return classify(request, status, message if code in message else f"{message} ({code})", headers)
-
-
-def _error_code(response: Any) -> str:
-    try:
-        return str(response.json()["error"]["code"] or "")
-    except (ValueError, LookupError, TypeError, RuntimeError):
-        return ""
+    return Complaint(request, getattr(error, "status_code", None), message, headers=headers)
 
 
 def _unwrapped(message: str) -> str:

@@ -11,12 +11,20 @@ from typing import Any
 
 from mulligan.workers import doubt, replies, trajectory
 from mulligan.workers.errors import EpisodeError, RetryError
-from mulligan.workers.journal import guess_tokens
 from mulligan.workers.kinds.base import Kind
 from mulligan.workers.memory.lesson import LONGEST_TEXT, Lesson, Origin, Trust, clipped, digest
 from mulligan.workers.memory.namespace import DamagedMemoryError, Match, Namespace
 from mulligan.workers.memory.shelf import Effect
-from mulligan.workers.records import NOTHING, Episode, Message, Reply, ShownLesson, Trial
+from mulligan.workers.records import (
+    NO_ATTEMPT,
+    NOTHING,
+    Episode,
+    Message,
+    Reply,
+    ShownLesson,
+    Trial,
+)
+from mulligan.workers.request import guess_tokens
 from mulligan.workers.settings import Settings
 from mulligan.workers.tools import Tools
 
@@ -89,7 +97,7 @@ def to_embed(lesson: Lesson) -> str:
 
 def text_of(reply: Reply) -> str:
     """A lesson's prose, without code, and up to its last whole sentence if it is too long."""
-    text = replies.final_text(reply.text)
+    text = "" if reply.filtered else replies.final_text(reply.text)
     stated = (each.get("lesson") for each in replies.json_objects(text))
     text = next((it for it in stated if isinstance(it, str)), None) or replies.reflection(text)
     text = replies.storable(_CODE_BLOCK.sub("", text)).strip()
@@ -116,6 +124,8 @@ def _effect(episode: Episode) -> Effect:
     assert last
     if episode.steered_by == NOTHING or not last.checked or doubt.is_settled(episode.trials):
         return "neither"
+    if all(each.attempt.defect in NO_ATTEMPT for each in episode.trials):
+        return "neither"
     return "helped" if first.passed else "neither" if last.passed else "hurt"
 
 
@@ -126,7 +136,7 @@ def _repair(episode: Episode) -> tuple[Trial, Trial] | None:
         each
         for each in earlier
         if (each.attempt.answer or each.attempt.moves)
-        and each.attempt.defect != "truncated"
+        and each.attempt.defect not in NO_ATTEMPT
         and each.attempt != last.attempt
     ]
     return (real[-1], last) if real and last.evaluation and last.evaluation.passed else None

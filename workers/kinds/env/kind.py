@@ -8,7 +8,7 @@ from typing import Any
 
 from mulligan.workers import replies, trajectory
 from mulligan.workers.errors import EpisodeError, PromptTooLongError, RetryError
-from mulligan.workers.kinds.base import Kind, Signals
+from mulligan.workers.kinds.base import DEFECTS, Kind, Signals
 from mulligan.workers.kinds.env.interface import Environment, Observation
 from mulligan.workers.kinds.env.task import FIELDS, Game, read
 from mulligan.workers.loop import Memory
@@ -102,7 +102,7 @@ def _play(environment: Environment, task: Game, memory: Memory, tools: Tools) ->
     opening, commands = seen.text, list(environment.commands)
     messages = tools.prompt("env_act", task=task, opening=opening, commands=commands, memory=memory)
     moves: list[Move] = []
-    ending = None
+    ending, defect = None, None
     while not (seen.won or ending):
         try:
             reply = tools.ask("actor", messages)
@@ -123,9 +123,12 @@ def _play(environment: Environment, task: Game, memory: Memory, tools: Tools) ->
         messages.append({"role": "assistant", "content": said or "(nothing)"})
         messages.append({"role": "user", "content": trajectory.observed(moves)})
         ending = _LOST if seen.over else trajectory.cut_short(moves, tools.settings)
+        if ending and reply.truncated and not move.action:
+            ending, defect = ("truncated", DEFECTS["truncated"]), "truncated"
     end, why = ending if ending and not seen.won else (None, "")
     return Attempt(
         answer="\n".join(each.action for each in moves if each.action),
+        defect=defect,
         moves=tuple(moves),
         facts={"won": seen.won, "score": seen.score, "end": end, "why": why, "opening": opening},
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from mulligan.workers import replies, trajectory
 from mulligan.workers.errors import PromptTooLongError
+from mulligan.workers.kinds.base import DEFECTS
 from mulligan.workers.records import Attempt, Message, Move, ToolCall
 from mulligan.workers.search.library import Library
 from mulligan.workers.tools import Tools
@@ -102,6 +103,8 @@ def answer(messages: list[Message], reader: Reader, tools: Tools) -> Attempt:
             moves.append(move.model_copy(update={"observation": observation}))
             messages.append(envelope | {"content": trajectory.observed(moves)})
             if ending := trajectory.cut_short(moves, tools.settings):
+                if reply.truncated and observation == _FORMAT:
+                    ending = "truncated", DEFECTS["truncated"]
                 return _unfinished(moves, *ending)
 
 

@@ -24,7 +24,9 @@ class Topic(Record):
 
 
 class _UnusableError(Exception):
-    pass
+    def __init__(self, problem: str, truncated: bool) -> None:
+        super().__init__(problem)
+        self.defect = "truncated" if truncated else "invalid_reply"
 
 
 class ResearchKind(Kind):
@@ -67,7 +69,7 @@ class ResearchKind(Kind):
         except _UnusableError as error:
             if revised is None:
                 why = {"why": f"The reply could not be used: {error}."}
-                return Attempt(answer="", defect="invalid_reply", moves=tuple(moves), facts=why)
+                return Attempt(answer="", defect=error.defect, moves=tuple(moves), facts=why)
         return Attempt(
             answer=draft.with_references,
             moves=(*moves, Move(thought=draft.with_references)),
@@ -101,7 +103,7 @@ def _ask(messages: list[Message], has_searched: bool, tools: Tools) -> Draft:
             problem = "it was cut off by the token limit" if reply.truncated else str(error)
         messages = [*messages, {"role": "assistant", "content": text or "(nothing)"}]
         messages += tools.prompt("research_again", problem=problem, has_searched=has_searched)
-    raise _UnusableError(problem)
+    raise _UnusableError(problem, reply.truncated)
 
 
 def _as_move(draft: Draft, queries: list[str], sources: list[str]) -> Move:
