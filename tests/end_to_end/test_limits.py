@@ -4,7 +4,7 @@ import time
 import pytest
 
 from support.fleet import assert_all_solved_once, repeats
-from support.model_server import Failure, Text
+from support.model_server import HANG, Failure, Text, as_json, completion
 from support.tasks import adder, question, right_adder, right_answer
 
 
@@ -105,13 +105,23 @@ def test_max_cost_needs_a_price_and_charges_earlier_calls_at_it(project, serve):
     assert len(server.requests) == 2
 
 
-def test_replies_that_the_server_breaks_off_count_against_the_budget(project, serve):
-    server = serve(lambda _: Text("Ans", "error"))
+def test_all_that_is_billed_counts_against_the_budget(project, serve):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 1100}
+    replies = [
+        Text("Ans", "error"),
+        as_json({"choices": [], "usage": usage}),
+        HANG,
+        as_json(completion(usage, content="Answer: wrong")),
+    ]
+    server = serve(lambda _: replies.pop(0) if replies else "Answer: 2")
     project.write_tasks(question(1))
+    limits = ["--max-tokens", 500, "--request-timeout", 3, "--price", "0,1000"]
 
-    project.run(server, "--max-tokens-total", 200, expect=3)
+    project.run(server, *limits, "--max-cost", 2.5, expect=3)
 
-    assert project.json("summary.json")["usage"]["calls"] == len(server.requests) == 2
+    spent = project.json("summary.json")["usage"]
+    assert spent["calls"] == len(server.requests) == 4
+    assert (spent["output_tokens"], spent["cost"]) == (10 + 1000 + 500 + 1000, 2.51)
 
 
 def test_prompts_that_are_refused_end_alone_on_every_resume(project, serve):

@@ -1,5 +1,5 @@
-from support.model_server import DROP, HANG, Failure
-from support.tasks import adder, number_of, right_adder, right_after_reflecting
+from support.model_server import DROP, HANG, Failure, Text, as_json, completion
+from support.tasks import adder, number_of, question, right_adder, right_after_reflecting
 
 KEY = "sk-a-secret-4815162342"
 
@@ -13,7 +13,41 @@ def test_passing_faults_use_no_trial_and_are_not_reflected_on(project, serve):
 
     assert (len(server.of("actor")), server.of("reflector")) == (8, [])
     assert {(each["status"], len(each["trials"])) for each in project.lines()} == {("solved", 1)}
-    assert project.json("summary.json")["usage"]["calls"] == 4
+    assert project.json("summary.json")["usage"]["calls"] == 5  # the one that timed out is billed
+
+
+def test_a_thinking_model_with_its_own_demands_is_served_and_a_block_ends_one_episode(
+    project, serve
+):
+    def script(request):
+        if "max_tokens" in request.body:
+            return Failure(400, "'max_tokens' is not supported. Use 'max_completion_tokens'.")
+        if "temperature" in request.body:
+            return Failure(400, "Unsupported value: 'temperature' does not support 0.2.")
+        if "twice 0" in request.text:
+            return Text(None, "content_filter")
+        said = [each for each in request.body["messages"] if each["role"] == "assistant"]
+        if any(each.get("reasoning_content") != "I should look." for each in said):
+            return Failure(400, "Missing `reasoning_content` field in the assistant message")
+        name, arguments = ("Finish", '{"answer": 2}') if said else ("Search", '{"query": "one"}')
+        call = {"id": "c", "type": "function", "function": {"name": name, "arguments": arguments}}
+        return as_json(completion(reasoning_content="I should look.", tool_calls=[call]))
+
+    server = serve(script)
+    project.write_tasks(*(question(n) | {"context": [["One", ["A number."]]]} for n in (0, 1)))
+    flags = ["--max-tokens", 99, "--temperature", 0.2, "--reasoning-effort", "low"]
+
+    done = project.run(server, *flags, "--concurrency", 1)
+
+    ended = [(each["status"], each["reason"], each["usage"]["calls"]) for each in project.lines()]
+    assert ended == [("failed", "filtered", 1), ("solved", None, 2)]
+    assert len(server.requests) == 2 + 3
+    last = server.requests[-1].body
+    assert (last["max_completion_tokens"], last["reasoning_effort"]) == (99, "low")
+    assert done.stderr.count("is not sent") == 1
+    assert (
+        project.lines("transcripts.jsonl")[1]["calls"][0]["reply"]["reasoning"] == "I should look."
+    )
 
 
 def test_a_wrong_key_stops_the_run_with_one_message_and_is_never_stored(project, serve):

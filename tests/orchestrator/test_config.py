@@ -1,8 +1,14 @@
+import re
+
 import pytest
 
 from mulligan.orchestrator import config, options
 from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.running import budget, estimate
+from mulligan.orchestrator.running.plan import Plan
 from mulligan.orchestrator.running.resume import setting_differences
+from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.workers.records import Usage
 from mulligan.workers.settings import Settings
 
 UNSET = dict.fromkeys(option.name for option in options.ALL)
@@ -43,12 +49,41 @@ def test_a_stage_takes_what_it_does_not_set_from_the_run(load):
     assert (tests.price, reflector.price) == ((1, 2), None)
 
 
+def test_a_temperature_of_none_counts_as_given_and_outranks_the_file(load):
+    settings = load("temperature = 0.7", temperature="none")
+
+    assert settings.model_for("actor").temperature is None
+    assert "temperature" in settings.model_fields_set
+
+
+def test_a_price_for_cached_input_is_charged_and_estimated(load, tmp_path):
+    settings = load(model="a", price="1000,0,100", max_cost="1", reasoning_effort="high")
+    spent = Usage(calls=1, input_tokens=1000, cached_tokens=900)
+    (tmp_path / "t.jsonl").write_text('{"id": 1, "question": "Why?", "answer": "So"}')
+
+    def estimated(**changes):
+        changed = settings.model_copy(update={"max_trials": 1} | changes)
+        with TaskSet(tmp_path / "t.jsonl", changed) as tasks:
+            (line,) = re.findall("Cost: .*", estimate.describe([Plan(tasks, changed)]))
+        return [float(each) for each in re.findall(r"\$([\d.]+)", line)]
+
+    assert budget.charged(settings, spent) == pytest.approx(0.19)
+    least, most = estimated()
+    assert least == pytest.approx(most / 10, rel=0.1)
+    assert estimated(price=(0, 1000)) == [0.1, 11]
+    assert estimated(price=(0, 1000), max_tokens=2000) == [0.1, 2]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"max_trials": "0"}, "--max-trials: should be greater than or equal to 1"),
         ({"timeout": "nan"}, "--timeout: should be a finite number"),
         ({"extra_body": "{"}, "--extra-body: expected a JSON object"),
+        ({"price": "1"}, "--price: expected IN,OUT or IN,OUT,CACHED"),
+        ({"price": "1,2,3,4"}, "--price: expected IN,OUT or IN,OUT,CACHED"),
+        ({"price": "1,2,-3"}, "--price: should be greater than or equal to 0"),
+        ({"toml": "[stages.actor]\ntemperature = 'none'"}, "c.toml:2: temperature: should be a"),
         ({"sandbox_memory": "lots"}, "--sandbox-memory: expected a size"),
         ({"api_base": "http://me:secret@host"}, "--api-base: .*MULLIGAN_API_KEY$"),
         ({"environment": {"MULLIGAN_STRATEGY": "x"}}, "MULLIGAN_STRATEGY: should be 'reflexion'"),
@@ -64,6 +99,7 @@ def test_a_bad_value_is_named_where_it_was_written(load, arguments, message):
 
 
 BASE = {"model": "a", "limit": 5, "samples": 2}
+STORED = Settings(**Settings(**BASE).model_dump())
 
 
 @pytest.mark.parametrize(
@@ -77,7 +113,7 @@ BASE = {"model": "a", "limit": 5, "samples": 2}
     ],
 )
 def test_a_resume_may_change_what_changes_no_answer(change):
-    assert setting_differences(Settings(**BASE), Settings(**BASE | change)) == []
+    assert setting_differences(STORED, Settings(**BASE | change)) == []
 
 
 @pytest.mark.parametrize(
@@ -86,12 +122,13 @@ def test_a_resume_may_change_what_changes_no_answer(change):
         ({"model": "b"}, '--model was "a", and is now "b"'),
         ({"stages": {"tests": {"model": "b"}}}, "--tests-model"),
         ({"temperature": 0}, "--temperature was not set"),
+        ({"reasoning_effort": "low"}, "--reasoning-effort was not set"),
         ({"timeout": 1}, "--timeout"),
         ({"samples": 1}, "may only grow"),
         ({"ids": "a"}, "--ids"),
     ],
 )
 def test_any_other_change_is_named(change, named):
-    (difference,) = setting_differences(Settings(**BASE), Settings(**BASE | change))
+    (difference,) = setting_differences(STORED, Settings(**BASE | change))
 
     assert named in difference
