@@ -320,6 +320,13 @@ def test_a_value_that_is_wrong_is_not_quietly_left_out(call):
         assert type(failure_of(call, refusing(**{field: message}), **{field: value})) is meaning
 
 
+def test_a_field_is_sent_again_if_leaving_it_out_did_not_help(call):
+    failure_of(call, lambda it: Failure(400, f"Unexpected input: {it.body}"), temperature=0.2)
+
+    assert call("fine", temperature=0.2).unsent == ()
+    assert call.server.requests[-1].body["temperature"] == 0.2
+
+
 def test_one_function_call_that_the_server_could_not_parse_does_not_end_them_all(call):
     for requests in (2, 4):
         call(refusing(tools="Failed to parse the tool call"), functions=FUNCTIONS)

@@ -6,7 +6,7 @@ import pytest
 
 from mulligan.workers.errors import PromptTooLongError, RetryError
 from support.conversation import converse
-from support.model_server import Failure, as_json, completion
+from support.model_server import Failure, Raw, Text, as_json, completion
 
 CLAUDE, GEMINI = "anthropic/claude-sonnet-4-5", "gemini/gemini-3-flash-preview"
 
@@ -100,6 +100,25 @@ def test_each_providers_block_is_a_filtered_reply(talk):
         (reply,) = talk(model, lambda _, sent=sent: sent)
 
         assert (reply.filtered, len(talk.sent)) == (True, 1), sent
+
+
+def test_azure_is_understood_although_litellm_has_its_own_client_for_it(talk):
+    blocked = Failure(400, "The prompt triggered a policy.", "content_filter")
+    assert talk("azure/m", lambda _: blocked)[0].filtered
+    assert talk("azure/m", lambda _: Text("a", "model_length"))[0].truncated
+
+    for sent, after, billed in [
+        (Failure(429, headers={"retry-after-ms": "1500"}), 1.5, False),
+        (Raw(b"<html>Gateway</html>", "text/html"), 0, False),
+        (Raw(b'{"choices": [{"mess'), 0, True),
+        (Text("half", "abort"), 0, True),
+        (as_json(completion() | {"choices": []}), 0, True),
+    ]:
+        with pytest.raises(RetryError) as caught:
+            talk("azure/m", lambda _, sent=sent: sent)
+
+        failure = caught.value
+        assert (failure.after, bool(failure.paid_for), len(talk.sent)) == (after, billed, 1), sent
 
 
 def ollamas(**fields):

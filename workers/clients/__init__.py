@@ -37,19 +37,19 @@ def complete(request: Request) -> Reply:
     """
     call = choose(request.model, request.client)
     known = _refused_fields[request.model.model_dump_json(exclude={"seed"})]
-    refused = known.copy()
+    refused, lasting = known.copy(), {}
     while True:
         try:
             reply = call(replace(request, refused=frozenset(refused)))
             break
-        except FunctionsRefusedError as error:  # the prompt also gives the text protocol
+        except FieldRefusedError as error:  # without functions, the prompt's text protocol serves
             refused.add(error.field)
-            if error.lasting:
-                known.add(error.field)
-        except FieldRefusedError as error:
-            refused.add(error.field)
-            if error.field not in known and error.field in _LEFT_OUT:
-                log.warning("a sampling setting is not sent", setting=error.field, cause=str(error))
-            known.add(error.field)
-    unsent = [name for name in _LEFT_OUT if name in refused and name in request.sampling]
-    return reply.model_copy(update={"unsent": tuple(unsent)}) if unsent else reply
+            if not isinstance(error, FunctionsRefusedError) or error.lasting:
+                lasting[error.field] = str(error)
+    # Only now is it sure that they were the cause: an error may quote the whole request.
+    for field in lasting.keys() - known:
+        known.add(field)
+        if field in _LEFT_OUT:
+            log.warning("a sampling setting is not sent", setting=field, cause=lasting[field])
+    unsent = tuple(name for name in _LEFT_OUT if name in refused and name in request.sampling)
+    return reply.model_copy(update={"unsent": unsent}) if unsent else reply

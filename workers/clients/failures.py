@@ -64,14 +64,13 @@ _FILTERED = _any_of(
     "prohibited.content",
 )
 _UNSUPPORTED = _any_of(
-    "(?:not|n't) (?:be |currently )?support|unsupported",
+    "(?:not|n't) (?:be |currently )?(?:support|accept)|unsupported|please remove",
     "not (?:allowed|permitted|compatible)|extra_forbidden",
     "unknown|unrecogni|unexpected|deprecated|cannot both",
-    r"only (?:be set|the default|\S+ is)",
+    r"only (?:be set|the default|\S+ is)|must be (?:set to )?1(?:\.0)?(?!\.?\d)",
 )
 _FUNCTIONS = r"\btools?\b|\btool.(?:choice|call|use)|\bfunction.call"
 _NO_FUNCTIONS = _any_of("support|enable|requires|unknown|unrecogni|permitted")
-_NEWER_LIMIT = _any_of("max_completion_tokens")
 
 
 def classify(complaint: Complaint) -> CallError:
@@ -112,11 +111,15 @@ def _refused_field(complaint: Complaint, cause: str) -> CallError | None:
     """The first field that the server names, among those that a call can do without."""
     request, says = complaint.request, complaint.says
     fields = request.fields()
-    optional = [name for name in SAMPLING if name in fields and name != "max_tokens"]
-    optional += ["max_tokens"] * bool("max_tokens" in fields and says(_NEWER_LIMIT))
-    optional += [it for it in reasoning.FIELDS if any(it in m for m in fields.get("messages", ()))]
-    is_bad_request = complaint.status in (400, 422)
-    patterns = {name: rf"\b{name}\b" for name in optional if is_bad_request and says(_UNSUPPORTED)}
+    patterns = {}
+    if complaint.status in (400, 422):
+        if says(_UNSUPPORTED):
+            sent = {*fields, *(name for message in fields.get("messages", ()) for name in message)}
+            patterns = {
+                name: rf"\b{name}\b" for name in (*SAMPLING, *reasoning.FIELDS) if name in sent
+            }
+        if "max_tokens" in fields:  # it can only be renamed
+            patterns["max_tokens"] = "max_completion_tokens"
     if "tools" in fields:  # llama.cpp refuses them with a 500, and OpenRouter with a 404
         patterns["tools"] = _FUNCTIONS
     named = {name: found.start() for name, it in patterns.items() if (found := says(_any_of(it)))}

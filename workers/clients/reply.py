@@ -43,6 +43,7 @@ def _read_chat(request: Request, body: Mapping[str, Any]) -> Reply:
     parts = content if isinstance(content := message.get("content"), list) else []
     refusal = message.get("refusal") or any(_is_refusal(each) for each in parts)
     calls = tuple(map(_tool_call, message.get("tool_calls") or ()))
+    has_tools = calls or (request.functions and "tools" not in request.refused)
     written = guess_tokens("".join([thoughts, text, *(each.arguments for each in calls)]))
     reply = Reply(
         **billed(request, body, written).model_dump(include={"model", "usage", "estimated"}),
@@ -53,7 +54,7 @@ def _read_chat(request: Request, body: Mapping[str, Any]) -> Reply:
         reasoning=thoughts,
         logprobs=choice.get("logprobs") or None,
         # Providers want it only where there are tools, and some refuse it anywhere else.
-        send_back=reasoning.to_send_back(message) if request.functions or calls else {},
+        send_back=reasoning.to_send_back(message) if has_tools else {},
     )
     if endings & _BROKEN_OFF:  # half an answer is not the model's
         cause = f"the server of {request.model.model} broke off its reply"

@@ -1,6 +1,8 @@
 """Calls any provider. The only module that imports litellm, which takes seconds: import it late."""
 
+import contextlib
 import copy
+import json
 import os
 import re
 import threading
@@ -185,11 +187,13 @@ def _response_behind(error: BaseException) -> Response | None:
     found, cause = None, error.__context__
     while cause:
         if isinstance(cause, openai.APIStatusError | httpx.HTTPStatusError):
-            found = cause.response
+            with contextlib.suppress(RuntimeError):  # its body was never read
+                if content := cause.response.content:  # litellm makes up some without one
+                    found = Response(cause.response.status_code, cause.response.headers, content)
+        elif isinstance(cause, json.JSONDecodeError) and not found:
+            found = Response(200, {}, cause.doc.encode(errors="replace"))
         cause = cause.__context__
-    if found is None or not (found.is_closed and found.content):  # litellm also makes some up
-        return None
-    return Response(found.status_code, found.headers, found.content)
+    return found
 
 
 def _complaint(request: Request, error: Exception) -> Complaint:
