@@ -91,6 +91,7 @@ class _Command:
         self._flags = [_flag(name, it) for name, it in sorted(options.items()) if it is not None]
         self.out = Path(out or f"runs/{self._digest()}")
         self._begun = threading.Event()
+        self._kept_its_folder = False
         self._complaints: list[str] = []
 
     def results(self) -> Iterator[Result]:
@@ -120,7 +121,8 @@ class _Command:
         said = "\n".join(self._complaints[-1:]).replace(f"{self._scratch}/", "")
         if process.returncode == BAD_INPUT:
             raise InputError(said)
-        if not (files.RunFolder(self.out).read_json(files.SUMMARY) or {}).get("complete"):
+        summary = files.RunFolder(self.out).read_json(files.SUMMARY) or {}
+        if not (self._kept_its_folder and summary.get("complete")):
             raise RunStoppedError(f"{said} Its folder is {self.out}.")
 
     def _follow(self, process: subprocess.Popen[bytes]) -> Iterator[Result]:
@@ -132,8 +134,13 @@ class _Command:
                     yield Result.model_validate_json(line)
                     line = b""
                 if ended:
-                    return
+                    break
                 time.sleep(0.05)
+            # If the folder was removed, the summary that lies there now is another run's.
+            path = self.out / files.RESULTS
+            self._kept_its_folder = path.exists() and os.path.samestat(
+                os.fstat(file.fileno()), path.stat()
+            )
 
     def _listen(self, stderr: IO[bytes]) -> None:
         for line in stderr:

@@ -15,6 +15,10 @@ class InputError(UserError):
     exit_code = BAD_INPUT
 
 
+class NotOursError(UserError):
+    """The folder or the run has gone, or passed to another command. Nothing more is written."""
+
+
 class Interrupted(BaseException):
     def __init__(self, signal_number: int) -> None:
         self.exit_code = 128 + signal_number

@@ -60,7 +60,7 @@ _COMMANDS = [
     _Command("status:status", "[RUN] --redis URL", "show a fleet's runs and workers",
              "any_run config json", "fleet"),
     _Command("wait:wait", "RUN --redis URL --out DIR", "collect a submitted run, until it ends",
-             "run config", "folder fleet logs"),
+             "run config take_over", "folder fleet logs"),
     _Command("control:cancel", "RUN --redis URL", "stop a run on a fleet", "run config", "fleet"),
     _Command("control:resume", "RUN --redis URL",
              "let a stopped run go on, perhaps with new limits",
@@ -193,6 +193,10 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "prompts": ("--prompts", _switch("also every prompt and reply")),
     "explain": ("--explain", _switch("also why the grade failed, which may quote hidden tests")),
     "force": ("--force", _switch("even with results that no folder holds")),
+    "take_over": (
+        "--take-over",
+        _switch("collect into this folder, though another had begun; that one then stops"),
+    ),
     "references": (
         "--references",
         _switch("name the tasks whose reference fails, or whose tests pass an empty answer"),

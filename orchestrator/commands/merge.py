@@ -109,6 +109,7 @@ def _joined(records: list[Facts]) -> Facts:
             "run": new_id(),
             "mark": new_id(),
             "left_on": None,
+            "spent": None,
             "merged_from": [each["run"] for each in records],
             "started": min(each["started"] for each in records),
             "settings": first["settings"]

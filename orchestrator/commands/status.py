@@ -7,7 +7,7 @@ from typing import Any
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.errors import OK
 from mulligan.orchestrator.services.fleets import Fleet
-from mulligan.orchestrator.services.gaps import NO_WORKER, gaps
+from mulligan.orchestrator.services.gaps import FULL, NO_WORKER, gaps, waits
 from mulligan.orchestrator.terminal import count, dollars, inert
 from mulligan.workers.fleet.entries import Status
 from mulligan.workers.fleet.ledger import Ledger
@@ -20,28 +20,37 @@ Facts = dict[str, Any]
 def status(run: str | None, config: Config, as_json: bool) -> int:
     with Fleet(config.output.redis) as fleet:
         processes, problems = fleet.roster.processes(), fleet.risks()
+        if refusal := fleet.refusal():
+            problems.append(refusal)
+        problems += waits(processes)
+        # Workers cannot say that they are there to a Redis that takes no writes.
+        roll = None if refusal else processes
         every = (Ledger(fleet.client, each) for each in fleet.roster.runs())
         runs = []
         for ledger in [fleet.ledger(run)] if run else every:
             if ledger.format() == FORMAT:
-                runs.append(_run(ledger, processes, ledger.run in fleet.roster.open_runs()))
+                runs.append(_run(ledger, roll, ledger.run in fleet.roster.open_runs()))
             elif found := ledger.format():
                 problems.append(f"the run {ledger.run} has format {found}, and we read {FORMAT}")
     workers = _workers(processes)
+    no_worker = [] if workers or refusal else [NO_WORKER]
     if as_json and run:
         problems += runs[0]["problems"]
         print(json.dumps({"format": 1, **runs[0], "workers": workers, "problems": problems}))
     elif as_json:
-        problems += [] if workers else [NO_WORKER]
+        problems += no_worker
         print(json.dumps({"format": 1, "runs": runs, "workers": workers, "problems": problems}))
     else:
         lines = [line for each in runs for line in _describe_run(each)] or ["No runs."]
-        lines += [*_describe_workers(workers), *(f"Warning: {each}" for each in problems)]
+        lines += [
+            *_describe_workers(workers),
+            *(f"Warning: {each}" for each in no_worker + problems),
+        ]
         print(inert("\n".join(lines)))
     return OK
 
 
-def _run(ledger: Ledger, processes: list[Process], is_open: bool) -> Facts:
+def _run(ledger: Ledger, processes: list[Process] | None, is_open: bool) -> Facts:
     now, queues, record = ledger.status(), ledger.queues(), ledger.plan("record")
     settings = ledger.plan("settings") or {}
     state = "running" if is_open else "uploading"
@@ -50,7 +59,8 @@ def _run(ledger: Ledger, processes: list[Process], is_open: bool) -> Facts:
     state = state if now.pending else "finished"
     stop, problems = now.stop if now.pending else None, []
     if state == "running":
-        problems = [*gaps(ledger.run, list(queues), processes), *_hindrances(now)]
+        problems = [] if processes is None else gaps(ledger.run, list(queues), processes)
+        problems += _hindrances(now)
     return {
         "run": ledger.run,
         "state": state,
@@ -76,7 +86,9 @@ def _hindrances(now: Status) -> Iterator[str]:
         yield f"retrying: {now.trouble}"
     if now.window:
         yield f"the provider has throttled: at most {count(now.window, 'call')} in flight for now"
-    if now.crowded and now.uncollected:
+    if now.full:
+        yield FULL
+    elif now.crowded and now.uncollected:
         yield "Redis is nearly full: no episode is admitted until `mulligan wait` collects"
     if not (now.waiting or now.active):
         yield "the rest was never submitted: repeat the `mulligan run` command that began it"
@@ -114,8 +126,6 @@ def _describe_run(run: Facts) -> Iterator[str]:
 
 
 def _describe_workers(workers: list[Facts]) -> Iterator[str]:
-    if not workers:
-        yield f"Warning: {NO_WORKER}"
     for worker in workers:
         pools = (f"{name} {it['busy']} of {it['slots']}" for name, it in worker["pools"].items())
         yield f"Worker {worker['name']} ({worker['version']}), slots busy: {', '.join(pools)}"

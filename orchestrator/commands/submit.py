@@ -25,6 +25,11 @@ from mulligan.workers.records import Usage
 
 log = structlog.get_logger()
 
+_TOO_LARGE = (
+    "the tasks do not fit under Redis's maxmemory. Raise it, or use `mulligan run --redis`, which "
+    "submits them a few thousand at a time."
+)
+
 
 def submit(path: Path, config: Config, dry_run: bool) -> int:
     if dry_run:
@@ -61,13 +66,12 @@ def _upload(plan: Plan, fleet: Fleet) -> str:
         while not feeder.exhausted:
             feeder.feed(ledger)
             if is_crowded(fleet.client):
-                raise InputError(
-                    "the tasks do not fit under Redis's maxmemory. Raise it, or use "
-                    "`mulligan run --redis`, which submits them a few thousand at a time."
-                )
+                raise InputError(_TOO_LARGE)
         fleet.roster.open_run(ledger.run)
-    except BaseException:
+    except BaseException as error:
         with contextlib.suppress(redis.RedisError):
             fleet.delete(ledger)
+        if isinstance(error, redis.exceptions.OutOfMemoryError):
+            raise InputError(_TOO_LARGE) from error
         raise
     return ledger.run

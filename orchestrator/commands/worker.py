@@ -26,6 +26,7 @@ def worker(config: Config) -> int:
         own=own, allow_api_base=options.allow_api_base, allow_import=options.allow_import
     )
     with Console(config.output) as console, Fleet(config.output.redis) as fleet:
+        fleet.check_writable()
         for risk in fleet.risks():
             log.warning(risk)
         sandbox = _try_sandbox(own, options, console) if "sandbox" in pools else ""

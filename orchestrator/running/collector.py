@@ -1,9 +1,8 @@
 """Moves episodes from a ledger to the run's folder, and keeps count of what the folder holds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from mulligan.orchestrator.errors import UserError
 from mulligan.orchestrator.scores.tally import Tally
 from mulligan.orchestrator.storage.folder import LockedFolder
 from mulligan.orchestrator.storage.results import Result, Transcript, result_of
@@ -30,11 +29,19 @@ class Collector:
 
     @property
     def spent(self) -> Usage:
-        """On the episodes that the folder knows of."""
+        """By its transcripts, or by a ledger that counted calls whose replies were then lost."""
         calls = (call for each in self.unfinished.values() for call in each.calls)
-        return Usage.total([self.tally.usage, *(call.reply.usage for call in calls)])
+        stored = Usage.total([self.tally.usage, *(call.reply.usage for call in calls)])
+        counted = Usage.model_validate(self.record.get("spent") or {})
+        return counted if counted.calls > stored.calls else stored
 
-    def collect(self, ledger: Ledger) -> int:
+    def note_spending(self, counted: Usage) -> None:
+        """So that a budget holds on a resume, whatever becomes of the ledger."""
+        if counted.calls > self.spent.calls:
+            self.record["spent"] = counted.model_dump()
+            self.folder.write_run_record(self.record)
+
+    def collect(self, ledger: Ledger, acknowledge: Callable[[list[str]], None]) -> int:
         """Write the ended episodes, and only then let Redis forget them. Returns how many."""
         ended = ledger.ended()
         fresh = [each for each in ended if each.episode.key not in self.ended]
@@ -45,13 +52,8 @@ class Collector:
             for result in results:
                 self._count(result)
         if ended:
-            self.acknowledge(ledger, [each.episode.key for each in ended])
+            acknowledge([each.episode.key for each in ended])
         return len(ended)
-
-    def acknowledge(self, ledger: Ledger, episodes: list[str]) -> None:
-        if not ledger.forget(self.record["mark"], episodes, self.tally.statuses):
-            ledger.status()  # raises if the run has gone
-            raise UserError("another folder has begun to collect this run")
 
     def save_unfinished(self, ledger: Ledger) -> None:
         """So that the folder can be resumed on any Redis, with nothing paid for twice."""
@@ -90,9 +92,9 @@ class Collector:
         """Keep the run's record true to what served it."""
         record = self.record
         models = {role: list(names) for role, names in record["reported_models"].items()}
-        for role, name in sorted(
-            {(call.role, call.reply.model) for call in calls if call.reply.usage.calls}
-        ):
+        # A call with no digest was billed, and is no sign that its model has ever answered.
+        answers = (call for call in calls if call.reply.usage.calls and call.digest)
+        for role, name in sorted({(call.role, call.reply.model) for call in answers}):
             if name not in models.setdefault(role, []):
                 models[role].append(name)
         news: dict[str, Any] = {

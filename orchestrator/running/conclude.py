@@ -8,7 +8,7 @@ import structlog
 from mulligan.orchestrator.console import Console
 from mulligan.orchestrator.errors import BAD_INPUT, FAILED, OK, OVER_BUDGET
 from mulligan.orchestrator.running.collector import Collector
-from mulligan.orchestrator.running.drive import Ending
+from mulligan.orchestrator.running.drive import MISSING, Ending
 from mulligan.orchestrator.scores.summary import describe, summarise
 from mulligan.orchestrator.storage import folder as files
 from mulligan.orchestrator.terminal import count, inert
@@ -73,6 +73,9 @@ def _report_trouble(
         if stop.why == "misconfigured" and not ending.status.usage.calls:
             log.error(f"{stop.cause}\nNothing was spent.")
             return BAD_INPUT
+        if stop.service == MISSING:
+            log.error(f"{stop.cause}\n{to_retry}")
+            return FAILED
         patience = collector.settings.wait_for_model
         lasted = f"gave up after {patience:g} s: " if stop.why == "outage" else ""
         log.error(f"{lasted}{stop.cause}\n{to_resume}")

@@ -1,32 +1,45 @@
 """Sees a run through: feeds its ledger and collects from it, until it ends or is stopped."""
 
+import contextlib
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import redis
 import structlog
 
 from mulligan.orchestrator.console import Console, Progress
-from mulligan.orchestrator.errors import UserError
+from mulligan.orchestrator.errors import NotOursError, UserError
 from mulligan.orchestrator.running.collector import Collector
 from mulligan.orchestrator.running.feeder import Feeder, open_ledger
+from mulligan.orchestrator.running.ownership import Ownership
 from mulligan.orchestrator.services.fleets import Fleet
-from mulligan.orchestrator.services.gaps import gaps
+from mulligan.orchestrator.services.gaps import FULL, gaps, waits
 from mulligan.orchestrator.signals import noting_signals
+from mulligan.orchestrator.storage.folder import FolderLostError
 from mulligan.orchestrator.terminal import count
-from mulligan.workers.fleet.connection import is_passing
+from mulligan.workers.fleet.connection import is_crowded
 from mulligan.workers.fleet.entries import Status, Stop
 from mulligan.workers.fleet.ledger import BATCH, Ledger, RunGoneError
+from mulligan.workers.fleet.writes import cause_of
+from mulligan.workers.records import Usage
 from mulligan.workers.routes import ROUTES
 
 log = structlog.get_logger()
+
+T = TypeVar("T")
+
+MISSING = "missing"
+"""In place of a service, for a stop that only `mulligan run` can get past."""
 
 _POLL_SECONDS = 0.25
 _LANDING_SECONDS = 60.0
 _LANDING_SECONDS_IN_HASTE = 5.0
 _SECONDS_WITHOUT_REDIS = 900.0
 _SECONDS_BETWEEN_ROLL_CALLS = 2.0
+_SECONDS_FOR_WORKERS_TO_RETURN = 5.0
 
 
 @dataclass(frozen=True)
@@ -49,111 +62,186 @@ class Driver:
         self._collector = collector
         self._feeder = feeder
         self._console = console
-        self._began = self._heard = self._roll_called = self._served = time.monotonic()
+        mark, held = collector.record["mark"], collector.tally.statuses
+        self._owner = Ownership(self._ledger, collector.folder, mark, held, feeds=bool(feeder))
+        self._began = self._roll_called = self._served = time.monotonic()
         self._gap: str | None = None
         self._away: str | None = None
+        self._is_lost = self._was_full = False
 
     def drive(self) -> Ending:
         if self._feeder:
-            self._open(self._feeder)
+            self._feeder.describe(self._ledger, self._collector.record)
+            self._open(self._feeder, self._collector.spent)
+        else:
+            self._owner.take()
         self._status = self._ledger.status()
         self._pending_at_start = self._status.pending
-        stop, saved = None, False
         with noting_signals() as self._signals:
-            try:
-                stop = self._watch()
-                if self._signals:
-                    stop = Stop("interrupted", "", signal.Signals(self._signals[0]).name)
-                saved = not self._away and self._wind_up(stop)
-            except (redis.RedisError, RunGoneError, UserError, OSError) as error:
-                stop = Stop("fault", "", self._explain(error))
-                self._stop_spending(stop)
+            stop, saved = self._see_through()
             self._fleet.dismiss()
+            if not self._away:
+                self._owner.leave()
+            with contextlib.suppress(OSError):
+                self._collector.note_spending(self._status.usage)
         if not self._collector.tally.pending:
             return Ending(self._status, None, None, saved)
         return Ending(self._status, stop, next(iter(self._signals), None), saved)
 
-    def _open(self, feeder: Feeder) -> None:
-        ledger, collector, roster = self._ledger, self._collector, self._fleet.roster
-        feeder.describe(ledger, collector.record)
-        ledger.adopt(collector.record["mark"], collector.folder.whereabouts)
-        collector.acknowledge(ledger, [])
-        open_ledger(ledger, feeder.plan.settings, collector.spent)
+    def _see_through(self) -> tuple[Stop | None, bool]:
+        """Returns why it stopped, and whether the folder has everything."""
+        try:
+            stop = self._watch()
+            stop = self._interruption() or stop
+            if self._fleet.private:  # nothing brings its Redis back once the workers have left
+                return stop, self._wind_up(stop)
+            return stop, self._waiting_for_redis(lambda: self._wind_up(stop))
+        except FolderLostError as error:
+            self._stop_spending(Stop("fault", "", str(error)))
+            if self._fleet.private:
+                raise
+            raise FolderLostError(
+                f"{error}. `mulligan wait {self._ledger.run} --take-over` collects what is still "
+                "in Redis."
+            ) from error
+        except NotOursError:
+            raise
+        except (redis.RedisError, RunGoneError, UserError, OSError) as error:
+            fault = self._interruption() or Stop("fault", "", self._explain(error))
+            self._stop_spending(fault)
+            return fault, False
+
+    def _interruption(self) -> Stop | None:
+        if not self._signals:
+            return None
+        return Stop("interrupted", "", signal.Signals(self._signals[0]).name)
+
+    def _open(self, feeder: Feeder, spent: Usage) -> None:
+        ledger, roster = self._ledger, self._fleet.roster
+        self._owner.take()
+        self._owner.acknowledge([])
+        open_ledger(ledger, feeder.plan.settings, spent)
         feeder.start_over()
-        feeder.feed(ledger)
         roster.add_run(ledger.run)
         roster.open_run(ledger.run)
 
     def _watch(self) -> Stop | None:
         while self._collector.tally.pending and not self._signals:
-            self._fleet.tend()
-            try:
-                if stop := self._turn_or_reopen():
-                    return stop
-            except redis.RedisError as error:
-                if not is_passing(error) or time.monotonic() - self._heard > _SECONDS_WITHOUT_REDIS:
-                    raise
-                if not (self._away or self._fleet.private):
-                    log.warning(f"waiting for Redis: {error}")
-                self._away = "Redis does not answer"
-                time.sleep(0.25)
-            else:
-                self._away, self._heard = None, time.monotonic()
+            if stop := self._waiting_for_redis(self._turn_or_reopen):
+                return stop
             self._console.show(self._progress())
         return None
 
+    def _waiting_for_redis(self, action: Callable[[], T]) -> T:
+        """Whatever Redis says, it may take the command later."""
+        began = time.monotonic()
+        while True:
+            self._collector.folder.check_intact()
+            self._fleet.tend()
+            try:
+                result = action()
+            except redis.RedisError as error:
+                away = f"waiting for Redis: {cause_of(error)}"
+                if away != self._away and not self._fleet.private:
+                    log.warning(away)
+                self._away = away
+                if self._signals or time.monotonic() - began > _SECONDS_WITHOUT_REDIS:
+                    raise
+                self._roll_called = time.monotonic() + _SECONDS_FOR_WORKERS_TO_RETURN
+                self._console.show(self._progress())
+                time.sleep(_POLL_SECONDS)
+            else:
+                self._away = None
+                return result
+
     def _turn_or_reopen(self) -> Stop | None:
         try:
+            if self._is_lost and self._feeder:
+                self._feeder.describe(self._ledger, self._collector.record)
+                self._ledger.recount(self._status.counted)
+                self._open(self._feeder, Usage())
+                self._is_lost = False
+                self._roll_called = time.monotonic() + _SECONDS_FOR_WORKERS_TO_RETURN
             return self._take_turn()
         except RunGoneError:
             if not self._feeder:
                 raise
             log.warning("Redis has lost the run. What the folder lacks is submitted again.")
-            self._open(self._feeder)
+            self._is_lost = True
             return None
+
+    def _read_status(self) -> Status:
+        status = self._ledger.status()
+        if self._status.counted.is_ahead_of(status.counted):
+            self._ledger.recount(self._status.counted)
+            log.warning("Redis has lost its latest writes. Replies among them are paid for again.")
+            status = self._ledger.status()
+        self._status = status
+        return status
 
     def _take_turn(self) -> Stop | None:
         ledger, feeder = self._ledger, self._feeder
-        self._status = status = ledger.status()
+        self._owner.attend()
+        status = self._read_status()
         if status.stop:
             return status.stop
+        if status.full and not self._was_full:
+            self._was_full = True
+            log.warning(FULL)
         if not (status.waiting or status.active or status.uncollected):
             if not feeder:
-                missing = count(self._collector.tally.pending, "episode")
-                return Stop("fault", "", f"{missing} are in neither Redis nor this folder")
+                return Stop("fault", MISSING, self._what_is_missing())
             if feeder.exhausted:  # Redis came back from a log that lacked the last writes
                 feeder.start_over()
-        wanted = status.waiting < self._fleet.backlog + status.active
-        feeding = (
-            feeder and wanted and not feeder.exhausted and not (status.crowded and status.waiting)
-        )
+        # First, since collecting makes room in a Redis that would refuse more.
+        behind = self._collect() >= BATCH
+        feeding = feeder and not feeder.exhausted and self._has_room(status)
         if feeder and feeding:
             feeder.feed(ledger)
-        behind = self._collector.collect(ledger) >= BATCH
         if self._collector.tally.pending and not (behind or feeding):
             # Large batches are cheaper, until the end is near.
             time.sleep(_POLL_SECONDS if status.waiting else self._fleet.poll_seconds)
         return self._call_the_roll()
+
+    def _collect(self) -> int:
+        return self._collector.collect(self._ledger, self._owner.acknowledge)
+
+    def _has_room(self, status: Status) -> bool:
+        if not status.waiting:
+            return not (status.full and (status.active or status.uncollected))
+        wanted = status.waiting < self._fleet.backlog + status.active
+        return wanted and not status.full and not is_crowded(self._fleet.client)
+
+    def _what_is_missing(self) -> str:
+        return (
+            f"Redis holds nothing more of the run, and this folder lacks "
+            f"{count(self._collector.tally.pending, 'episode')}, which another folder collected or "
+            "never submitted"
+        )
 
     def _call_the_roll(self) -> Stop | None:
         now, fleet = time.monotonic(), self._fleet
         if now - self._roll_called < _SECONDS_BETWEEN_ROLL_CALLS:
             return None
         self._roll_called = now
+        settings = self._collector.settings
+        if settings.max_cost or settings.max_tokens_total:  # we may be killed along with Redis
+            self._collector.note_spending(self._status.usage)
         waiting, processes = list(self._ledger.queues()), fleet.roster.processes()
-        found = gaps(self._ledger.run, waiting, processes, starting=fleet.private)
+        found = gaps(self._ledger.run, waiting, processes, fleet.private) + waits(processes)
         if found and found[0] != self._gap and not fleet.private:
             log.warning(found[0])
         self._gap = found[0] if found else None
         if not self._gap:
             self._served = now
-        elif fleet.private and now - self._served > self._collector.settings.wait_for_model:
+        elif fleet.private and now - self._served > settings.wait_for_model:
             return Stop("outage", "workers", self._gap)
         return None
 
     def _wind_up(self, stop: Stop | None) -> bool:
         """Returns whether the folder now has everything."""
         ledger, collector, fleet = self._ledger, self._collector, self._fleet
+        self._owner.attend(now=True)
         if stop and self._feeder:
             ledger.stop(stop)
         if self._signals and self._feeder:
@@ -161,17 +249,18 @@ class Driver:
         if stop and (self._feeder or not self._signals):
             self._let_calls_land(stop)
         fleet.dismiss()
-        self._status = status = ledger.status()
+        status = self._read_status()
         collector.save_unfinished(ledger)
         deadline = time.monotonic() + 2
-        while collector.collect(ledger):
+        while self._collect():
             if self._signals and not fleet.private and time.monotonic() > deadline:
                 return False
-        if not collector.tally.pending:
+        drained = not (status.waiting or status.active)
+        if not collector.tally.pending or (drained and not status.pending):
             fleet.roster.close_run(ledger.run)
             ledger.drop_corpus()
             return True
-        return fleet.private or bool(status.stop and not status.leased)
+        return fleet.private or drained or bool(status.stop and not status.leased)
 
     def _let_calls_land(self, stop: Stop) -> None:
         """They are being paid for. A shared fleet stores them without us; our own cannot."""
@@ -185,6 +274,7 @@ class Driver:
             if self._signals and (self._fleet.private or stop.why != "interrupted"):
                 return
             self._fleet.tend()
+            self._owner.attend()
             # Asked twice, since an episode may move from one state to the other in between.
             if not any(self._is_due() or self._ledger.status().leased for _ in range(2)):
                 return
@@ -200,13 +290,17 @@ class Driver:
             if self._feeder:
                 self._ledger.stop(stop)
         except redis.RedisError:
-            log.debug("the run could not be marked as stopped")
+            if not self._fleet.private:
+                log.warning(
+                    "Redis could not be told to stop the run, so workers go on with it once Redis "
+                    f"is back. `mulligan cancel {self._ledger.run}` stops it then."
+                )
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, RunGoneError):
             return "the run is no longer in Redis"
         if isinstance(error, redis.RedisError):
-            return f"Redis failed: {error}"
+            return f"Redis failed: {cause_of(error)}"
         if isinstance(error, OSError):
             return f"cannot write to {self._collector.folder.path}: {error.strerror}"
         return str(error)
@@ -215,6 +309,8 @@ class Driver:
         tally, status = self._collector.tally, self._status
         ended = self._pending_at_start - status.pending
         seconds = time.monotonic() - self._began
+        full = "Redis has reached its maxmemory" if status.full else None
+        retrying = status.trouble and f"retrying: {status.trouble}"
         return Progress(
             done=tally.total - tally.pending,
             total=tally.total,
@@ -223,5 +319,5 @@ class Driver:
             tokens=status.usage.tokens,
             cost=status.usage.cost,
             seconds_left=seconds / ended * status.pending if ended > 0 else None,
-            trouble=self._away or self._gap or (status.trouble and f"retrying: {status.trouble}"),
+            trouble=self._away or self._gap or full or retrying,
         )

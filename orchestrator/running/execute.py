@@ -2,18 +2,19 @@
 
 import contextlib
 from pathlib import Path
-from typing import Any
 
 import structlog
 
 from mulligan.orchestrator.config import Output
 from mulligan.orchestrator.console import Console
+from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.memory import access
 from mulligan.orchestrator.running import budget, record, resume
 from mulligan.orchestrator.running.collector import Collector
 from mulligan.orchestrator.running.conclude import conclude
 from mulligan.orchestrator.running.drive import Driver, Ending
 from mulligan.orchestrator.running.feeder import Feeder
+from mulligan.orchestrator.running.ownership import Ownership, refusal
 from mulligan.orchestrator.running.plan import Plan
 from mulligan.orchestrator.running.salvage import salvage
 from mulligan.orchestrator.services.embedded import find_redis
@@ -22,6 +23,7 @@ from mulligan.orchestrator.services.sandboxes import check_sandbox
 from mulligan.orchestrator.storage import folder as files
 from mulligan.orchestrator.storage.folder import LockedFolder, RunFolder
 from mulligan.orchestrator.terminal import count
+from mulligan.workers.fleet.entries import Rival
 from mulligan.workers.fleet.ledger import Ledger
 from mulligan.workers.records import Usage
 
@@ -45,11 +47,11 @@ def execute(plan: Plan, output: Output, console: Console) -> int:
         plan.frozen = access.get_ready(plan.settings, store, folder, console.say)
         facts = resume.begin_or_resume(folder, plan, sandbox, shared is not None)
         salvage(folder)
+        collector = Collector(folder, facts, retry_errors=True)
         if shared:
-            _find_its_place(facts, shared)
+            _find_its_place(collector, shared)
         structlog.contextvars.bind_contextvars(run=facts["run"])
         console.keep_log(out / files.LOG)
-        collector = Collector(folder, facts, retry_errors=True)
         _announce(console, collector, sandbox, shared)
         ending = None
         if collector.tally.pending:
@@ -65,11 +67,24 @@ def _check_this_machine(plan: Plan, console: Console) -> dict[str, str] | None:
     return check_sandbox(plan, console.say)
 
 
-def _find_its_place(facts: dict[str, Any], fleet: Fleet) -> None:
+def _find_its_place(collector: Collector, fleet: Fleet) -> None:
     """Go on with the run that this Redis holds, unless the folder has moved on without it."""
+    folder, facts = collector.folder, collector.record
     if Ledger(fleet.client, facts["run"]).format() is not None:
-        if fleet.ledger(facts["run"]).collector()[0] == facts["mark"]:
-            return
+        ledger = fleet.ledger(facts["run"])
+        mark, path = ledger.collector()
+        if mark == facts["mark"]:
+            try:
+                if collector.tally.pending:
+                    Ownership(
+                        ledger, folder, facts["mark"], collector.tally.statuses, feeds=True
+                    ).take()
+                return
+            except InputError:
+                if facts["left_on"]:  # or else it is a whole copy, which can go on as its own run
+                    raise
+        elif mark and facts["left_on"] == fleet.address:
+            raise refusal(ledger.run, folder, Rival("other", str(path)))
         facts["run"] = record.new_id()
     if facts["left_on"]:
         log.warning(

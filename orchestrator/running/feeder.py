@@ -32,6 +32,7 @@ class Feeder:
         """Harmless, since a ledger takes no episode twice."""
         self.exhausted = False
         self._submissions = self._remaining()
+        self._batch: list[Submission] = []
 
     def describe(self, ledger: Ledger, record: dict[str, Any]) -> None:
         parts = {"record": record, "languages": self.plan.languages}
@@ -46,17 +47,21 @@ class Feeder:
             self.plan.frozen.copy_to(ledger.frozen_lessons())
 
     def feed(self, ledger: Ledger) -> None:
-        """Submit one batch."""
+        """Submit one batch. If Redis refuses it, the next call submits the same."""
+        if not self._batch:
+            self._batch, self._is_last = self._next_batch()
+        ledger.submit(self._batch)
+        self._batch, self.exhausted = [], self._is_last
+
+    def _next_batch(self) -> tuple[list[Submission], bool]:
         batch, episodes, size = [], 0, 0
         for each in self._submissions:
             batch.append(each)
             episodes += len(each.starts)
             size += len(each.task) + len(each.key) + len(each.extra)
             if episodes >= _BATCH_EPISODES or size >= _BATCH_BYTES:
-                break
-        else:
-            self.exhausted = True
-        ledger.submit(batch)
+                return batch, False
+        return batch, True
 
     def _remaining(self) -> Iterator[Submission]:
         plan = self.plan

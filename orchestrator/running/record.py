@@ -30,6 +30,7 @@ def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, An
         "run": new_id(),
         "mark": new_id(),
         "left_on": None,
+        "spent": None,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "reported_models": {},
         "estimated_tokens": False,

@@ -7,6 +7,7 @@ the pipe open too, so that replies that arrive as they leave can still be stored
 import contextlib
 import importlib.util
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,7 @@ import redis
 import structlog
 
 from mulligan.orchestrator.errors import InputError, UserError
+from mulligan.orchestrator.services.torn_log import cut_unreadable_end
 from mulligan.orchestrator.storage.folder import try_lock
 from mulligan.workers.fleet.connection import connect
 
@@ -34,6 +36,7 @@ _LONGEST_SOCKET_PATH = 100
 _INHERITED = ("PATH", "LD_LIBRARY_PATH")
 _MOST_RESTARTS = 5
 _PREDECESSOR_SECONDS = 20
+_LOG_PREFIX = re.compile(r"^\d+:\w .*? [#*] ")  # the process, and the time
 
 # $1 is the socket's folder; the rest is the server's command.
 _TIE_TO_STDIN = """
@@ -48,6 +51,10 @@ _DEAF_TO_SIGTERM = (
     "import _signal, os, sys; _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGTERM]); "
     "os.execv(sys.argv[1], sys.argv[1:])"
 )
+
+
+class NotStartedError(InputError):
+    pass
 
 
 def find_redis() -> str:
@@ -66,6 +73,7 @@ class PrivateRedis:
 
     def __init__(self, server: str, folder: Path, paid_work: bool = True) -> None:
         folder.mkdir(exist_ok=True, mode=0o700)
+        self._server = server
         self._folder = folder
         self._log = folder / "server.log"
         self._socket = _socket_path()
@@ -117,6 +125,18 @@ class PrivateRedis:
             log.warning("Redis died, and was started again")
 
     def _start(self) -> None:
+        if self._launch():
+            return
+        cause = self._last_words()
+        if not (cut := cut_unreadable_end(self._server, self._folder)):
+            raise NotStartedError(f"Redis did not start, and said: {cause}")
+        log.warning(
+            f"the last {cut:,} bytes of the log in {self._folder} could not be read, and were cut "
+            "off. No result is lost, but a reply that only they held will be paid for again."
+        )
+        self._start()
+
+    def _launch(self) -> bool:
         with (self._folder / "lock").open("a") as lock, self._log.open("a") as output:
             _await_predecessor(lock, self._folder)
             if self._process:
@@ -133,12 +153,13 @@ class PrivateRedis:
         while self._process.poll() is None:
             with contextlib.suppress(redis.ConnectionError):  # also while it loads its data
                 if self._socket.exists() and self.client.dbsize() is not None:
-                    return
+                    return True
             time.sleep(0.005)
-        raise InputError(f"Redis did not start; {self._log} ends: {self._last_words()}")
+        return False
 
     def _last_words(self) -> str:
-        return " ".join(self._log.read_text(errors="replace").strip().split("\n")[-2:])
+        last = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+        return _LOG_PREFIX.sub("", last)
 
 
 def _await_predecessor(lock: IO[str], folder: Path) -> None:

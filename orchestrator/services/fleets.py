@@ -7,6 +7,7 @@ from typing import Self
 
 import redis
 import structlog
+from redis import exceptions
 
 from mulligan import __version__
 from mulligan.orchestrator.errors import InputError, UserError
@@ -19,10 +20,13 @@ from mulligan.workers.fleet import connection
 from mulligan.workers.fleet.ledger import Ledger, RunGoneError
 from mulligan.workers.fleet.policy import Policy
 from mulligan.workers.fleet.roster import FORMAT, Roster
+from mulligan.workers.fleet.writes import cause_of
 from mulligan.workers.records import Pool
-from mulligan.workers.telemetry import without_secrets
 
 log = structlog.get_logger()
+
+_OF_A_CLUSTER = (exceptions.ClusterCrossSlotError, exceptions.ClusterDownError, exceptions.AskError)
+_OF_A_REPLICA = (exceptions.ReadOnlyError, exceptions.MasterDownError)
 
 
 class Fleet:
@@ -80,7 +84,20 @@ class Fleet:
         ledger.delete()
         self.roster.remove_run(ledger.run)
 
+    def refusal(self) -> str | None:
+        """Why no worker could serve this Redis now."""
+        try:
+            self.roster.try_writes()
+        except redis.ResponseError as error:
+            return self._failure(error)
+        return None
+
+    def check_writable(self) -> None:
+        if refusal := self.refusal():
+            raise InputError(refusal)
+
     def check_before_a_run(self) -> None:
+        self.check_writable()
         for risk in self.risks():
             log.warning(risk)
         processes = self.roster.processes()
@@ -111,7 +128,14 @@ class Fleet:
         """Stop the workers, if they are ours."""
 
     def _failure(self, error: Exception) -> str:
-        return without_secrets(f"Redis at {self.address} cannot be used: {error}")
+        cause = cause_of(error)
+        if isinstance(error, _OF_A_REPLICA):
+            cause = f"it is a replica, and Mulligan needs the primary ({cause})"
+        elif isinstance(error, _OF_A_CLUSTER):
+            cause = f"it is a Redis Cluster, and Mulligan needs a single server ({cause})"
+        elif isinstance(error, exceptions.NoPermissionError):
+            cause = f"its ACL must give this user `~mulligan* +@all -@dangerous` ({cause})"
+        return f"Redis at {self.address} cannot be used: {cause}"
 
 
 class PrivateFleet(Fleet):

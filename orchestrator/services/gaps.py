@@ -6,6 +6,10 @@ from mulligan.workers.fleet.roster import FORMAT, Process
 from mulligan.workers.routes import Route
 
 NO_WORKER = "no worker is connected: start one with `mulligan worker --redis URL`"
+FULL = (
+    "Redis has reached its maxmemory, so episodes go on one at a time, and none does while results "
+    "await collection. Raise maxmemory, or lower --concurrency."
+)
 
 
 def gaps(
@@ -30,6 +34,12 @@ def gaps(
             )
             found.append(f"no worker can serve the stage {stages}: {why}")
     return found
+
+
+def waits(processes: list[Process]) -> list[str]:
+    """Redis may refuse a worker what it allows us."""
+    found = (f"{it.worker} is waiting for Redis: {it.waiting}" for it in processes if it.waiting)
+    return list(dict.fromkeys(found))
 
 
 def _refusal(process: Process, run: str) -> str | None:

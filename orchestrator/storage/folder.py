@@ -13,7 +13,7 @@ from typing import IO, Any, Self, TypeVar
 from pydantic import ValidationError
 
 from mulligan import __version__
-from mulligan.orchestrator.errors import InputError
+from mulligan.orchestrator.errors import InputError, NotOursError
 from mulligan.orchestrator.storage.results import FORMAT, Format, Result, Transcript
 from mulligan.workers.records import Record
 from mulligan.workers.settings import Settings
@@ -36,6 +36,10 @@ class Digests(Record):
     samples: str | None
     chosen: bool
     """Whether the run takes it."""
+
+
+class FolderLostError(NotOursError):
+    """Another run may have taken its name."""
 
 
 class RunFolder:
@@ -122,6 +126,7 @@ class LockedFolder(RunFolder):
             raise InputError(f"{path}: {error.strerror}") from error
         if not try_lock(self._lock):
             raise InputError(f"{path} is in use by another `mulligan` command")
+        self._least_sizes: dict[str, int] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -133,8 +138,20 @@ class LockedFolder(RunFolder):
     def whereabouts(self) -> str:
         return f"{socket.gethostname()}:{self.path.resolve()}"
 
+    def check_intact(self) -> None:
+        """Raises FolderLostError if the path no longer leads to the folder that was locked."""
+        try:
+            same = os.path.samestat(os.fstat(self._lock.fileno()), (self.path / _LOCK).stat())
+            sizes = self._least_sizes.items()
+            if same and all((self.path / name).stat().st_size >= size for name, size in sizes):
+                return
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        raise FolderLostError(f"{self.path} was removed, moved or emptied while it was in use")
+
     def write_run_record(self, record: dict[str, Any]) -> None:
         self.write_json(RUN, {"tool": _TOOL, "format": FORMAT, **record})
+        self._least_sizes[RUN] = 0
 
     def write_json(self, name: str, value: dict[str, Any]) -> None:
         self._replace(name, [json.dumps(value, indent=2).encode() + b"\n"])
@@ -147,9 +164,11 @@ class LockedFolder(RunFolder):
 
     def append(self, results: list[Result], transcripts: list[Transcript]) -> None:
         """On disk when it returns. Transcripts go first: a result can be made again from one."""
+        self.check_intact()
         for name, records in ((TRANSCRIPTS, transcripts), (RESULTS, results)):
             with (self.path / name).open("ab") as file:
                 _write_durably(file, map(_line, records))
+                self._least_sizes[name] = file.tell()
 
     def mend(self) -> None:
         """Cut off a last line that a kill left unfinished. Its episode is still in the ledger."""
@@ -175,7 +194,9 @@ class LockedFolder(RunFolder):
         self._replace(RESULTS, map(_line, results))
 
     def remove(self, *names: str) -> None:
+        self.check_intact()
         for path in (self.path / name for name in names):
+            self._least_sizes.pop(path.name, None)
             if path.is_dir():
                 # Renamed first, so that a kill leaves all of it or none.
                 discarded = path.with_name(f".{path.name}.discarded")
@@ -185,6 +206,8 @@ class LockedFolder(RunFolder):
                 path.unlink(missing_ok=True)
 
     def _replace(self, name: str, chunks: Iterable[bytes]) -> None:
+        self.check_intact()
+        self._least_sizes.pop(name, None)
         with (self.path / _DRAFT).open("wb") as file:
             _write_durably(file, chunks)
         (self.path / _DRAFT).replace(self.path / name)

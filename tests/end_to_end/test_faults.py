@@ -1,6 +1,7 @@
 """After each fault there is one result for each episode, and only calls in flight were repeated."""
 
 import itertools
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -10,8 +11,8 @@ import time
 import pytest
 
 from mulligan.workers.fleet.ledger import LEASE_SECONDS
-from support.fleet import assert_all_solved_once, repeats, to_every_process
-from support.model_server import DROP, HANG, fenced
+from support.fleet import Fleet, assert_all_solved_once, repeats, to_every_process
+from support.model_server import DROP, HANG, Failure, fenced
 from support.project import finish, wait_until
 from support.services import AS_ROOT, DockerEngine, Link
 from support.tasks import adder, number_of, question, right_after_reflecting, right_answer
@@ -147,6 +148,132 @@ def test_an_attached_run_outlives_a_redis_that_forgets_everything(fleet, project
     assert "lost the run" in finish(process).stderr
     assert_all_solved_once(project, 9)
     assert repeats(server) <= 2
+
+
+def test_a_budget_holds_though_redis_and_then_the_command_forget(start_redis, project, serve):
+    def script(request):
+        if len(server.requests) in (8, 15):  # in mid-episode, and with this call in flight
+            fleet.redis.kill()
+            fleet.redis.start()
+        return "Answer: -1"
+
+    fleet, server = Fleet(project, start_redis("--appendonly", "no")), serve(script)
+    project.write_tasks(*map(question, range(9)))
+    fleet.worker("--pool", "model")
+    flags = ["--concurrency", 1, "--max-tokens-total", 22 * 110]
+
+    said = project.run(server, "--redis", fleet.redis.url, *flags, expect=3).stderr
+    project.run(server, *flags, expect=3)
+
+    assert said.count("lost the run") == 2
+    assert len(server.requests) == project.json("summary.json")["usage"]["calls"] == 22
+
+
+def test_too_few_replicas_and_then_a_failover_under_a_narrow_acl(start_redis, project, serve):
+    user = ["--user", "ours", "on", ">a-password", "~mulligan*", "+@all", "-@dangerous"]
+    old = start_redis(*user, "--repl-diskless-sync-delay", 0)
+    new, link = start_redis(*user, "--replicaof", "127.0.0.1", old.port), Link(old.port)
+    url, passes = link.url.replace("//", "//ours:a-password@"), threading.Semaphore(2)
+    server = serve(lambda request: passes.acquire(timeout=200) and right_answer(request))
+    project.write_tasks(*map(question, range(9)))
+    fleet = Fleet(project, old)
+    worker = fleet.worker("--pool", "model", url=url)
+    process = project.start_run(server, "--redis", url, "--concurrency", 2)
+    wait_until(lambda: len(server.requests) == 4)
+
+    old.client.config_set("min-replicas-to-write", 2)
+    passes.release(2)
+    assert any("waiting for Redis: NOREPLICAS" in line for line in process.stderr)
+    assert "NOREPLICAS" in fleet.status()["problems"][0]
+    old.client.config_set("min-replicas-to-write", 0)
+    wait_until(lambda: len(server.requests) == 6)
+    wait_until(lambda: new.client.info("replication")["master_link_status"] == "up")
+    old.client.execute_command("FAILOVER")
+    wait_until(lambda: new.client.info("replication")["role"] == "master")
+    link.port = new.port  # the connections that are open stay with the old primary
+    passes.release(5)
+    finish(process)
+
+    assert_all_solved_once(project, 9)
+    assert (len(server.requests), project.json("summary.json")["usage"]["calls"]) == (9, 9)
+    assert "died" not in worker.log.read_text()
+
+
+def test_a_redis_that_fills_up_lets_episodes_end_one_at_a_time(fleet, project, serve):
+    gate = Gate(right_after_reflecting, after=0)
+    server = serve(gate)
+    project.write_tasks(*map(adder, range(3)))
+    fleet.worker()
+    flags = ["--redis", fleet.redis.url, "--memory", "shared"]
+    process = project.start_run(server, *flags)
+    wait_until(lambda: len(server.requests) == 3)
+
+    fleet.redis.client.config_set("maxmemory", 1)
+    gate.open()
+
+    said = finish(process).stderr
+    assert ("reached its maxmemory" in said, "no worker" in said) == (True, False)
+    assert_all_solved_once(project, 3)
+    tasks_in_turn = [n for n, _ in itertools.groupby(map(number_of, server.requests[3:]))]
+    assert (sorted(tasks_in_turn), repeats(server)) == ([0, 1, 2], 0)
+
+
+def test_a_live_runs_folder_is_copied_and_then_lost(fleet, project, serve):
+    gate = Gate(right_answer, after=2)
+    server = serve(gate)
+    project.write_tasks(*map(question, range(5)))
+    fleet.worker("--pool", "model")
+    run = fleet.submit(server, "--concurrency", 1)
+    first = fleet.start_waiting(run)
+    wait_until(lambda: len(project.lines()) == 2 and not fleet.ledger(run).status().uncollected)
+
+    shutil.copytree(project.out, project.folder / "copy")
+    copy = project.run(server, "--redis", fleet.redis.url, "--out", "copy", expect=2)
+    shutil.rmtree(project.out)
+    assert "right now" in copy.stderr
+    assert f"mulligan wait {run} --take-over" in finish(first, 1).stderr
+    assert not project.out.exists()
+    gate.open()
+
+    said = fleet.mulligan("wait", run, "--out", "out", "--take-over", expect=1).stderr
+    assert "lacks 2 episodes" in said
+    assert (sorted(project.results()), fleet.ledger(run).status().pending) == (
+        ["q2", "q3", "q4"],
+        0,
+    )
+    project.run(server)
+    assert_all_solved_once(project, 5)
+    assert len(server.requests) == project.json("summary.json")["usage"]["calls"] == 7
+
+
+def test_prompts_that_always_fail_and_a_kinds_own_redis_error_end_in_error(project, serve):
+    (project.folder / "cached.py").write_text(
+        "import redis, sys\nfrom mulligan import Evaluation, Kind\n"
+        "class Cached(Kind):\n"
+        "    def evaluate(self, task, attempt, tools):\n"
+        "        if task.prompt == 'cache': raise redis.ConnectionError('my cache is down')\n"
+        "        if task.prompt == 'exit': sys.exit('no licence')\n"
+        "        return Evaluation(passed=True, score=1)\n"
+    )
+    broken = "poison"
+    server = serve(lambda request: Failure(500) if broken in request.text else "Answer: 1")
+    prompts = ["good", "cache", "exit", "poison 1", "poison 2"]
+    project.write_tasks(*({"id": each, "prompt": each} for each in prompts))
+    flags = ["--kind", "cached:Cached", "--wait-for-model", 0.5, "--concurrency", 1]
+
+    project.run(server, *flags, expect=1)
+
+    errors = [project.results()[each]["error"] for each in prompts]
+    assert errors[:3] == [
+        None,
+        "internal error: ConnectionError: my cache is down",
+        "internal error: SystemExit: no licence",
+    ]
+    assert ["it went wrong" in each for each in errors[3:]] == [True, True]
+    assert project.json("summary.json")["usage"]["calls"] == 5  # with a check for each of the two
+    broken = ""
+    assert "gave up after" in project.run(server, *flags, expect=1).stderr
+    assert project.json("summary.json")["pending"] == 2
 
 
 def test_the_link_to_redis_cut_for_longer_than_a_lease(fleet, project, serve):

@@ -55,6 +55,8 @@ def test_kill_9_of_every_process_repeats_only_calls_in_flight(project, serve):
     finish(process, -signal.SIGKILL)
     with (project.out / "results.jsonl").open("a") as results:
         results.write('{"format": 1, "id": "add3", "sam')
+    with max(project.out.rglob("*.aof"), key=os.path.getsize).open("ab") as log:
+        log.write(bytes(512))  # as a power cut may leave it
 
     assert_resumes_repeating_only_calls_in_flight(project, server)
 

@@ -53,7 +53,8 @@ class Link:
 
     def __init__(self, port, tamper=lambda chunk: chunk):
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self._port = port
+        self.port = port
+        """Where new connections go."""
         self._tamper = tamper
         self._generation = 0
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -70,7 +71,7 @@ class Link:
         while True:
             client = self._listener.accept()[0]
             with contextlib.suppress(OSError):
-                server = socket.create_connection(("127.0.0.1", self._port))
+                server = socket.create_connection(("127.0.0.1", self.port))
                 for ends in ((client, server, self._tamper), (server, client, bytes)):
                     arguments = (*ends, self._generation)
                     threading.Thread(target=self._relay, args=arguments, daemon=True).start()

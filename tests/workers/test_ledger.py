@@ -1,55 +1,14 @@
 import time
-import uuid
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mulligan.workers.errors import EpisodeError, RetryError
-from mulligan.workers.fleet.entries import Start, Submission
-from mulligan.workers.fleet.ledger import Ledger
-from mulligan.workers.journal import Journal
-from mulligan.workers.records import Episode, Reply, Usage
-from mulligan.workers.routes import Destination, Route
-from mulligan.workers.settings import Settings
+from mulligan.workers.records import Usage
+from mulligan.workers.routes import Destination
+from support.ledgers import ACT, END, GRADE, REPLY, ask, new_ledger, submission
 from support.project import wait_until
-
-ACT, GRADE = Route("model", "act"), Route("sandbox", "grade")
-END = Destination(None, "solved")
-REPLY = Reply(text="hi", truncated=False, model="m", usage=Usage(calls=1, input_tokens=5, cost=0.5))
-
-
-def submission(n):
-    episode = Episode(task_id=f"t {{{n}}}:*", sample=0, steered_by="", graded_by="")
-    return Submission("{}", "the key", "{}", [Start(episode, Destination(ACT, "act.1"))])
-
-
-class CurrentLedger(Ledger):
-    """Claims as a worker with the run's latest settings would."""
-
-    def claim(self, route, **options):
-        return super().claim(route, self.due([]).epoch, **options)
-
-
-def new_ledger(server, episodes=1, **settings):
-    ledger = CurrentLedger(server.client, uuid.uuid4().hex)
-    ledger.describe(episodes)
-    ledger.open(Settings(**settings), Usage())
-    ledger.submit(map(submission, range(episodes)))
-    return ledger
-
-
-def ask(ledger, claim, text, calls):
-    def complete(request):
-        calls.append(request)
-        return REPLY
-
-    def store_twice(call):
-        ledger.journal(claim, call)
-        ledger.journal(claim, call)
-
-    journal = Journal(claim.episode, "act", Settings(), claim.calls, complete, store_twice)
-    return journal.ask("actor", [{"role": "user", "content": text}])
 
 
 def expire(ledger):
@@ -66,7 +25,7 @@ def test_a_stage_that_runs_again_replays_its_replies_until_it_differs(redis_serv
 
     assert (ask(ledger, second, "one", calls), len(calls)) == (REPLY, 1)
     ask(ledger, second, "two", calls)
-    assert ledger.status().usage == Usage(calls=2, input_tokens=10, cost=1.0)
+    assert ledger.status().usage == Usage(calls=2, input_tokens=10, cached_tokens=4, cost=1.0)
 
 
 def test_a_lease_that_passed_on_cannot_commit_but_its_reply_is_kept(redis_server):
@@ -122,6 +81,57 @@ def test_failing_while_others_are_answered_is_that_episodes_error(redis_server, 
 
     assert [each.error for each in ledger.ended()] == errors
     assert ledger.status().stop is None
+
+
+def fail_until_patience_ends(ledger, health, paid_for=None):
+    """Returns how many times the worker was asked to check the service."""
+    error, checks = RetryError("actor", "broken", paid_for=paid_for), 0
+    while not (status := ledger.status()).stop and status.pending:
+        claim = wait_until(lambda: ledger.claim(ACT))
+        with pytest.raises(RetryError):
+            ask(ledger, claim, "one", [], error)
+        if ledger.retry(claim.token, error, 0, "unchecked") is None:
+            checks += 1
+            ledger.retry(claim.token, error, 0, health)
+    return checks
+
+
+@pytest.mark.parametrize(
+    ("proven", "health", "expected"),
+    [
+        (["actor"], "up", (7, 7, None)),
+        (["actor"], "down", (1, 0, "outage")),
+        ([], "up", (0, 0, "outage")),
+    ],
+)
+def test_a_check_tells_prompts_that_fail_from_an_outage(redis_server, proven, health, expected):
+    ledger = new_ledger(redis_server, episodes=7, concurrency=1)
+    ledger.describe(7, proven)
+
+    checks = fail_until_patience_ends(ledger, health)
+
+    status = ledger.status()
+    assert (checks, status.outcomes["error"], status.stop and status.stop.why) == expected
+
+
+def test_a_model_that_answers_only_the_check_stops_the_run_in_the_end(redis_server):
+    ledger = new_ledger(redis_server, episodes=210, concurrency=210)
+    ledger.describe(210, ["actor"])
+
+    fail_until_patience_ends(ledger, "up")
+
+    assert (ledger.status().outcomes["error"], ledger.status().stop.why) == (200, "outage")
+
+
+def test_a_call_that_was_billed_for_nothing_counts_but_is_no_answer(redis_server):
+    ledger = new_ledger(redis_server)
+    usage = Usage(calls=1, input_tokens=4, output_tokens=3, reasoning_tokens=2)
+
+    fail_until_patience_ends(ledger, "up", REPLY.model_copy(update={"usage": usage}))
+
+    status = ledger.status()
+    assert (status.stop.why, status.answered) == ("outage", set())
+    assert status.usage == Usage.total([usage] * 2)
 
 
 def test_setbacks_that_a_long_stage_gets_past_do_not_add_up(redis_server):
@@ -189,17 +199,17 @@ def test_a_token_rate_waits_for_the_first_reply_and_then_spaces_calls(redis_serv
 
 def test_a_nearly_full_redis_admits_nothing_until_results_are_collected(redis_server):
     ledger = new_ledger(redis_server, episodes=3, concurrency=1)
-    ledger.adopt("mark", "here")
+    ticket = ledger.adopt("mark", "here", {}, feeds=False)
     ledger.renew([], crowded=True)
     claim = ledger.claim(ACT)
     ledger.commit(claim.token, claim.episode, END, "model")
     assert ledger.claim(ACT) is None
 
-    ledger.forget("mark", [claim.episode.key], {"solved": 1, "failed": 0, "error": 0})
+    ledger.forget(ticket, [claim.episode.key], {"solved": 1, "failed": 0, "error": 0})
 
     assert ledger.claim(ACT)
     assert (ledger.status().outcomes["solved"], ledger.status().pending) == (1, 2)
-    assert ledger.adopt("another", "there") == "here"
+    assert ledger.adopt("another", "there", {}, feeds=False).path == "here"
 
 
 def test_nothing_of_a_deleted_run_comes_back(redis_server):

@@ -3,18 +3,24 @@
 So a message that is lost or comes twice does no harm, and acknowledgements can be early.
 """
 
+import logging
+import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import redis
 import structlog
 from celery import Celery
+from kombu import Queue
 from kombu.exceptions import OperationalError
+from kombu.transport import virtual
 
 from mulligan.workers.fleet.connection import broker_settings
 from mulligan.workers.fleet.orders import Orders
 from mulligan.workers.fleet.roster import queue_name
+from mulligan.workers.fleet.writes import is_news
+from mulligan.workers.records import Pool
 from mulligan.workers.routes import ROUTES, Route
 
 log = structlog.get_logger()
@@ -28,6 +34,7 @@ class Consumer:
     def __init__(self, orders: Orders, serve: Callable[[Route], list[Route]]) -> None:
         self._orders = orders
         self._serve = serve
+        self._without_a_message = threading.Lock()
         self._app = Celery("mulligan", fixups=[])
         self._app.conf.update(
             **broker_settings(orders.url),
@@ -39,11 +46,19 @@ class Consumer:
                 "socket_keepalive": True,
             },
             broker_connection_max_retries=None,
+            # Any refusal makes Celery connect again, which finds the new primary after a failover.
+            broker_channel_error_retry=True,
+            task_publish_retry_policy={"max_retries": 1, "interval_start": 0, "interval_step": 0},
+            # Declaring a queue writes a key outside `mulligan*`, which nothing here reads.
+            task_queues=[
+                Queue(name, routing_key=name, no_declare=True)
+                for name in map(queue_name, [*get_args(Pool), orders.id])
+            ],
             accept_content=["json"],
             task_serializer="json",
             task_ignore_result=True,
-            task_publish_retry=False,
             worker_prefetch_multiplier=1,
+            worker_enable_prefetch_count_reduction=False,
             worker_enable_remote_control=False,
         )
         for route in ROUTES:
@@ -51,12 +66,23 @@ class Consumer:
                 self._app.task(name=f"mulligan.{route.stage}", shared=False)(self._task(route))
 
     def nudge_self(self, route: Route) -> None:
-        self._send(route, self._orders.id)
+        try:
+            self._send(route, self._orders.id)
+        except (redis.RedisError, OperationalError):
+            # A full Redis takes no message, and only stages that run can make room in it.
+            if self._without_a_message.acquire(blocking=False):
+                threading.Thread(target=self._run_unasked, args=[route], daemon=True).start()
 
     def run(self) -> None:
         # The bare controller: no banner, and no hold on our signals or logging.
         app: Any = self._app
         app.set_default()  # where pool threads look tasks up
+        # Or messages that Redis will not take back would be dumped to a file.
+        virtual.QoS.restore_at_shutdown = False
+        # While Redis refuses, Celery complains several times a second.
+        logging.getLogger("celery.worker.consumer.consumer").addFilter(
+            lambda record: is_news(str(record.msg))
+        )
         app.WorkController(
             pool_cls="threads",
             concurrency=self._orders.slots,
@@ -65,6 +91,12 @@ class Consumer:
             without_gossip=True,
             without_heartbeat=True,
         ).start()
+
+    def _run_unasked(self, route: Route) -> None:
+        try:
+            self._task(route)()
+        finally:
+            self._without_a_message.release()
 
     def _send(self, route: Route, consumer: str) -> None:
         name = f"mulligan.{route.stage}"

@@ -1,22 +1,16 @@
 """Reaches Redis by a URL, in the same way for our own client and for Celery's."""
 
 import ssl
-import time
-from collections.abc import Callable
+import sys
 from functools import cache
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import redis
-import structlog
 from redis.backoff import ExponentialBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
-
-log = structlog.get_logger()
-
-T = TypeVar("T")
 
 _SOCKET_SECONDS = 8  # well within a lease, so that a dead link is replaced before one expires
 _CERTIFICATE_RULES = {
@@ -26,8 +20,22 @@ _CERTIFICATE_RULES = {
 }
 
 
+class _Pool(redis.BlockingConnectionPool):
+    """Drops a connection that was refused a command.
+
+    After a failover it may lead to the old primary, while the URL leads to the new one.
+    """
+
+    def release(self, connection: Any) -> None:
+        error = sys.exception()  # the client calls this on its way out of a command
+        is_routine = isinstance(error, redis.exceptions.NoScriptError)
+        if isinstance(error, redis.ResponseError) and not is_routine:
+            connection.disconnect()
+        super().release(connection)  # type: ignore[no-untyped-call]
+
+
 def connect(url: str, retries: int = 3) -> redis.Redis:
-    pool = redis.BlockingConnectionPool.from_url(
+    pool = _Pool.from_url(
         url,
         max_connections=64,
         decode_responses=True,
@@ -53,7 +61,7 @@ def broker_settings(url: str) -> dict[str, Any]:
     """Celery spells sockets and databases differently, and checks no certificate unless told to."""
     parts = _parts(url)
     user, password = (quote(parts.get(name, ""), safe="") for name in ("username", "password"))
-    login = f"{user}:{password}@" if password else ""
+    login = f"{user}:{password}@" if user or password else ""
     if "path" in parts:
         socket = quote(parts["path"])
         return {"broker_url": f"redis+socket://{login}{socket}?virtual_host={parts['db']}"}
@@ -71,31 +79,6 @@ def broker_settings(url: str) -> dict[str, Any]:
 @cache
 def lua(*names: str) -> str:
     return "".join((files(__package__) / f"lua/{name}.lua").read_text() for name in names)
-
-
-def is_passing(error: redis.RedisError) -> bool:
-    """Whether Redis is away, loading, full or failing over, and so may take the command later."""
-    passing = (
-        redis.ConnectionError,
-        redis.TimeoutError,
-        redis.ReadOnlyError,
-        redis.exceptions.OutOfMemoryError,
-    )
-    return isinstance(error, passing) or any(
-        word in str(error) for word in ("MISCONF", "OOM ", "BUSY ", "READONLY ")
-    )
-
-
-def until_stored(write: Callable[[], T]) -> T:
-    """What has been paid for waits for Redis, however long that takes."""
-    while True:
-        try:
-            return write()
-        except redis.RedisError as error:
-            if not is_passing(error):
-                raise
-            log.info("waiting for Redis", cause=str(error))
-            time.sleep(1)
 
 
 def server_facts(client: Any, section: str) -> dict[str, Any]:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from mulligan.workers.fleet.spending import Counted
 from mulligan.workers.records import Call, Episode, Usage
 from mulligan.workers.routes import Destination, Route
 
 Why = Literal["misconfigured", "credit", "outage", "fault", "interrupted", "cancelled", "budget"]
 OUTCOMES = ("solved", "failed", "error")
+Health = Literal["unchecked", "up", "down"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Claim:
     """Workers have died under this episode: no other may share its process."""
     limited: bool
     """The run has a rate or a budget."""
+    account: str
     task: str
     episode: Episode
     calls: list[Call]
@@ -57,6 +60,17 @@ class Stored:
 
 
 @dataclass(frozen=True)
+class Rival:
+    """Why a folder may not collect a run."""
+
+    why: Literal["other", "behind", "live"]
+    """Another folder has results; this is an older copy of that folder; or that is collecting."""
+    path: str
+    attended_at: str = ""
+    """Changes while a command collects there."""
+
+
+@dataclass(frozen=True)
 class Stop:
     why: Why
     service: str
@@ -66,6 +80,7 @@ class Stop:
 @dataclass(frozen=True)
 class Status:
     usage: Usage
+    counted: Counted
     total: int
     outcomes: dict[str, int]
     """How many episodes have ended in each way, collected or not."""
@@ -81,6 +96,8 @@ class Status:
     stop: Stop | None
     crowded: bool
     """Redis is nearly full."""
+    full: bool
+    """It has reached `maxmemory` in the last few seconds."""
     window: int | None
     """The calls that may be in flight, since the provider throttled."""
 

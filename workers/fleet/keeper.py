@@ -16,6 +16,7 @@ from mulligan.workers.fleet.orders import Orders
 from mulligan.workers.fleet.roster import FORMAT, FleetSize, Process, Roster
 from mulligan.workers.fleet.served import ServedRun
 from mulligan.workers.fleet.step import Step
+from mulligan.workers.fleet.writes import warn_of, why_waiting
 from mulligan.workers.routes import ROUTES, Route
 
 log = structlog.get_logger()
@@ -142,6 +143,7 @@ class Keeper:
             version=__version__,
             format=FORMAT,
             refusals=self._refusals,
+            waiting=why_waiting(),
         )
         if not self._leaving.is_set():
             self._fleet = self._roster.report(process)
@@ -198,6 +200,9 @@ class Keeper:
 def _surviving(doing: str) -> Iterator[None]:
     try:
         yield
+    except redis.RedisError as error:
+        warn_of(error)
+        time.sleep(0.5)
     except Exception as error:
         log.info(f"{doing} failed", cause=repr(error))
         time.sleep(0.5)

@@ -5,6 +5,7 @@ import json
 import random
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import IO, Any
@@ -18,6 +19,8 @@ from mulligan.workers.fleet.entries import (
     OUTCOMES,
     Claim,
     Due,
+    Health,
+    Rival,
     Start,
     Status,
     Stop,
@@ -25,6 +28,8 @@ from mulligan.workers.fleet.entries import (
     Submission,
 )
 from mulligan.workers.fleet.roster import FORMAT
+from mulligan.workers.fleet.spending import COUNTERS, Counted, counters_of, own_spending
+from mulligan.workers.fleet.writes import until_accepted, write_even_if_full
 from mulligan.workers.memory.logs import Log, RedisLog, log_of
 from mulligan.workers.records import Call, Episode, Usage
 from mulligan.workers.routes import ROUTES, Destination, Route
@@ -63,11 +68,8 @@ class Ledger:
     def describe(self, total: int, proven: Iterable[str] = (), **plan: object) -> None:
         """Create the run, or say what it has grown to. `proven` services have answered before."""
         fields = {"format": FORMAT, "total": total} | {f"proven:{each}": 1 for each in proven}
-        pipeline = self._client.pipeline()
-        pipeline.hset(f"{self._prefix}run", mapping=fields)
-        for part, value in plan.items():
-            pipeline.hset(f"{self._prefix}plan", part, json.dumps(value))
-        pipeline.execute()
+        parts = {part: json.dumps(value) for part, value in plan.items()}
+        self._client.eval(lua("describe"), 1, self._prefix, json.dumps(fields), json.dumps(parts))
 
     def store_corpus(self, archive: IO[bytes]) -> None:
         """In pieces, so that Redis is never kept from renewing a lease."""
@@ -86,19 +88,21 @@ class Ledger:
         return RedisLog(self._client, f"{self._prefix}lessons")
 
     def shared_lessons(self, namespace: str, home: Path | None) -> Log:
-        return log_of(home or self._client, namespace)
+        return log_of(home or self._client, namespace, even_if_full=True)
 
     def drop_corpus(self) -> None:
         self._client.unlink(f"{self._prefix}corpus")
 
     def open(self, settings: Settings, spent: Usage, charged: float | None = None) -> None:
         """Start or resume. `charged` is what counts against the budget, if not `spent.cost`."""
-        counters = spent.model_dump() | {"cost": charged or spent.cost or 0}
-        counters["unpriced_calls"] = spent.calls if spent.cost is None else 0
+        counters = counters_of(spent) | {"cost": charged or spent.cost or 0}
         named = settings.model_dump(mode="json", exclude_unset=True)
         limits = {name: named[name] for name in ("concurrency", *LIMITS) if named.get(name)}
-        self._client.hset(f"{self._prefix}plan", "settings", json.dumps(named))
-        self._call("open", f"e{uuid.uuid4().hex}", json.dumps(limits), json.dumps(counters))
+        self._call("open", f"e{uuid.uuid4().hex}", *map(json.dumps, (limits, counters, named)))
+
+    def recount(self, counted: Counted) -> None:
+        """Bring the counters back up to what they were, after Redis has forgotten some writes."""
+        self._call("recount", json.dumps(asdict(counted)))
 
     def submit(self, submissions: Iterable[Submission]) -> None:
         pipeline = self._client.pipeline(transaction=False)
@@ -109,10 +113,17 @@ class Ledger:
             self._script("submit")([self._prefix], arguments, pipeline)
         pipeline.execute()
 
-    def adopt(self, mark: str, path: str) -> str | None:
-        """Returns where the folder is that has the run's results, if it is not this one."""
-        other: str | None = self._call("adopt", mark, path)
-        return other
+    def adopt(
+        self, mark: str, path: str, held: Mapping[str, int], *, feeds: bool, force: bool = False
+    ) -> int | Rival:
+        """Returns the folder's ticket for collecting. One that `feeds` runs what it lacks."""
+        counts = (held.get(each, 0) for each in OUTCOMES)
+        found = self._ask("adopt", mark, path, *counts, int(feeds), int(force))
+        return found if isinstance(found, int) else Rival(*found)
+
+    def attend(self, ticket: int, mark: str, path: str, leaving: bool = False) -> str | None:
+        """Returns where the folder is that has taken over, if one has."""
+        return str(self._ask("attend", ticket, mark, path, int(leaving))) or None
 
     def collector(self) -> tuple[str | None, str | None]:
         """The mark of the folder that collects the run, and where that folder is."""
@@ -131,26 +142,29 @@ class Ledger:
     def unfinished(self) -> Iterator[list[Stored]]:
         return map(self._read, batched(self._client.smembers(f"{self._prefix}active"), BATCH))
 
-    def forget(self, mark: str, episodes: Sequence[str], held: Mapping[str, int]) -> bool:
+    def forget(self, ticket: int, episodes: Sequence[str], held: Mapping[str, int]) -> bool:
         """Drop ended episodes that are safe in the adopted folder, which now has `held`."""
-        return bool(self._call("forget", mark, *(held[each] for each in OUTCOMES), *episodes))
+        return bool(self._call("forget", ticket, *(held[each] for each in OUTCOMES), *episodes))
 
     def revive(self, errors: Iterable[tuple[Episode, Destination]]) -> None:
         triples = [(each.key, str(to.route or "ended"), to.step) for each, to in errors]
         self._call("revive", *(part for triple in triples for part in triple))
 
     def status(self) -> Status:
-        if not (found := self._call("status")):
-            raise RunGoneError(self.run)
-        fields, waiting, active, leased, uncollected = found
-        run = dict(zip(fields[::2], fields[1::2], strict=True))
-        priced = int(run.get("calls", 0)) and not int(run["unpriced_calls"])
-        cost = round(float(run["cost"]), 10) if priced else None
+        fields, waiting, active, leased, uncollected, full, spenders = self._ask("status")
+        run = _pairs(fields)
+        totals = {name: float(run.get(name, 0)) for name in COUNTERS}
+        priced = totals["calls"] and not totals["unpriced_calls"]
+        reported = {name: json.loads(each) for name, each in _pairs(spenders).items()}
+        places = ("ended", "collected", "elsewhere")
         return Status(
-            usage=Usage.model_validate(run | {"cost": cost}),
+            usage=Usage.model_validate(
+                totals | {"cost": round(totals["cost"], 10) if priced else None}
+            ),
+            counted=Counted(run.get("account", ""), totals, reported),
             total=int(run["total"]),
             outcomes={
-                each: int(run.get(f"ended:{each}", 0)) + int(run.get(f"collected:{each}", 0))
+                each: sum(int(run.get(f"{place}:{each}", 0)) for place in places)
                 for each in OUTCOMES
             },
             waiting=waiting,
@@ -161,6 +175,7 @@ class Ledger:
             trouble=run.get("trouble"),
             stop=Stop(**json.loads(run["stop"])) if "stop" in run else None,
             crowded="crowded" in run,
+            full=bool(full),
             window=int(float(run["window"])) if "window" in run else None,
         )
 
@@ -187,12 +202,13 @@ class Ledger:
     def pin_sandbox(self, facts: dict[str, str]) -> dict[str, str]:
         """Returns the first sandbox that was offered for this run."""
         if self.format():
-            self._client.hsetnx(f"{self._prefix}plan", "sandbox", json.dumps(facts))
+            plan = f"{self._prefix}plan"
+            write_even_if_full(self._client, "HSETNX", plan, "sandbox", json.dumps(facts))
         return dict(self.plan("sandbox") or facts)
 
     def note_sandbox(self, facts: dict[str, str]) -> None:
         if self.format():
-            self._client.sadd(f"{self._prefix}sandboxes", json.dumps(facts))
+            write_even_if_full(self._client, "SADD", f"{self._prefix}sandboxes", json.dumps(facts))
 
     def due(self, routes: Sequence[Route]) -> Due:
         epoch, under_way, counts = self._call("due", *map(str, routes)) or ("", 0, [])
@@ -205,9 +221,9 @@ class Ledger:
         found = self._call("claim", str(route), token, seconds, epoch)
         if not found:
             return None
-        alone, limited, task, record, *calls = found
+        alone, limited, account, task, record, *calls = found
         episode = Episode.model_validate_json(record)
-        return Claim(token, bool(alone), bool(limited), task, episode, _calls(calls))
+        return Claim(token, bool(alone), bool(limited), account, task, episode, _calls(calls))
 
     def answer_key(self, episode: Episode) -> str | None:
         """None if the episode was ended by another worker, and collected."""
@@ -220,19 +236,26 @@ class Ledger:
         return None if seconds < 0 else seconds
 
     def journal(self, claim: Claim, call: Call) -> None:
-        usage = call.reply.usage
+        """Once for each call. It returns when Redis has taken it, however long that takes."""
+        usage, spending = call.reply.usage, own_spending(self.run)
+        if usage.calls:
+            spending.add(claim.account, usage)
         entry = (claim.episode.key, _call_field(call), call.model_dump_json(), call.role)
-        cost = "" if usage.cost is None else f"{usage.cost:.12f}"
-        counts = (usage.input_tokens, usage.output_tokens, cost, claim.token, usage.calls)
-        self._call("journal", *entry, *counts, int(bool(call.digest)))
+        counts = (claim.token, spending.report(), usage.calls, usage.tokens)
+        flags = (int(usage.cost is not None), int(bool(call.digest)))
+        until_accepted(lambda: self._call("journal", *entry, *counts, *flags))
 
     def commit(self, token: str, episode: Episode, to: Destination, pool: str) -> list[Route]:
         route = str(to.route or "ended")
         return _routes(self._call("commit", token, episode.model_dump_json(), route, to.step, pool))
 
-    def retry(self, token: str, error: RetryError, patience: float) -> list[Route]:
+    def retry(
+        self, token: str, error: RetryError, patience: float, health: Health = "down"
+    ) -> list[Route] | None:
+        """None, with the lease still held, if the service's `health` must be checked first."""
         setback = (error.service, str(error), int(error.throttled), error.after)
-        return _routes(self._call("retry", token, *setback, patience, random.random()))
+        found = self._call("retry", token, *setback, patience, random.random(), health)
+        return None if found == "check" else _routes(found)
 
     def fail(self, token: str, error: EpisodeError) -> list[Route]:
         return _routes(self._call("fail", token, str(error), error.service, int(error.forbidden)))
@@ -247,13 +270,19 @@ class Ledger:
         crowded: bool = False,
         seconds: float = LEASE_SECONDS,
     ) -> None:
-        self._call("renew", seconds, fleet_slots, int(crowded), *tokens)
+        spending = own_spending(self.run).report()
+        self._call("renew", seconds, fleet_slots, int(crowded), spending, *tokens)
 
     def bury(self, process: str) -> None:
         self._call("bury", f"{process}:")
 
     def _call(self, script: str, *arguments: str | float) -> Any:
         return self._script(script)([self._prefix], arguments)
+
+    def _ask(self, script: str, *arguments: str | float) -> Any:
+        if (found := self._call(script, *arguments)) is None:
+            raise RunGoneError(self.run)
+        return found
 
     def _read(self, episodes: list[str]) -> list[Stored]:
         pipeline = self._client.pipeline(transaction=False)
@@ -280,6 +309,10 @@ def _fields(start: Start) -> dict[str, str]:
         "route": str(start.destination.route or "ended"),
         "step": start.destination.step,
     } | {_call_field(call): call.model_dump_json() for call in start.calls}
+
+
+def _pairs(flat: list[str]) -> dict[str, str]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 def _call_field(call: Call) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import redis
 
 from mulligan.workers.fleet.connection import lua
+from mulligan.workers.fleet.writes import write_even_if_full
 from mulligan.workers.records import Pool, Record
 
 FORMAT = 1
@@ -28,6 +29,8 @@ class Process(Record):
     format: int
     refusals: dict[str, str]
     """Why it does not serve a run."""
+    waiting: str | None = None
+    """What Redis says, if it refuses a write that a stage waits for."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,12 @@ class Roster:
         return sorted(self._client.smembers(_OPEN_RUNS))
 
     def add_run(self, run: str) -> None:
-        self._client.zadd(_RUNS, {run: float("{}.{:06}".format(*self._client.time()))}, nx=True)
+        now = "{}.{:06}".format(*self._client.time())
+        write_even_if_full(self._client, "ZADD", _RUNS, "NX", now, run)
 
     def open_run(self, run: str) -> None:
         """From now on, workers serve it."""
-        self._client.sadd(_OPEN_RUNS, run)
+        write_even_if_full(self._client, "SADD", _OPEN_RUNS, run)
 
     def close_run(self, run: str) -> None:
         self._client.srem(_OPEN_RUNS, run)
@@ -79,10 +83,15 @@ class Roster:
         return FleetSize(processes, slots)
 
     def remove_process(self, process_id: str) -> None:
-        queue = queue_name(process_id)
         pipeline = self._client.pipeline(transaction=False)
         pipeline.hdel(_WORKERS, process_id).zrem(_SEEN, process_id)
-        pipeline.delete(queue, f"_kombu.binding.{queue}", _SLOTS).execute()
+        pipeline.delete(queue_name(process_id), _SLOTS).execute()
+
+    def try_writes(self) -> None:
+        """Raises what Redis would say to a worker, unless it is only full."""
+        names = [f"{_WORKERS}:trial", "mulligan:{trial}:", queue_name("trial")]
+        self._client.eval(lua("try_writes"), len(names), *names)
+        self._client.brpop(names[-1], 0.001)
 
     def has_nudges(self, process_id: str) -> bool:
         return bool(self._client.llen(queue_name(process_id)))

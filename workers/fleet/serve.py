@@ -33,10 +33,7 @@ def serve(orders: Orders) -> None:
 
     def leave() -> None:
         told_to_leave.wait()
-        leaving = threading.Thread(target=keeper.leave, args=[GRACE_SECONDS[orders.pool]])
-        leaving.start()
-        leaving.join(_LONGEST_LEAVING)  # Redis may be away
-        os._exit(128 + signal.SIGTERM)  # a normal exit would wait for threads in mid-call
+        _leave(keeper, orders, 128 + signal.SIGTERM)
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: told_to_leave.set())
@@ -51,7 +48,14 @@ def serve(orders: Orders) -> None:
         consumer.run()
     except BaseException:
         structlog.get_logger().exception("Celery has stopped")
-    os._exit(1)
+    _leave(keeper, orders, 1)
+
+
+def _leave(keeper: Keeper, orders: Orders, exit_code: int) -> None:
+    leaving = threading.Thread(target=keeper.leave, args=[GRACE_SECONDS[orders.pool]])
+    leaving.start()
+    leaving.join(_LONGEST_LEAVING)  # Redis may be away
+    os._exit(exit_code)  # a normal exit would wait for threads in mid-call
 
 
 def main() -> None:

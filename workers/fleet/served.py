@@ -16,8 +16,10 @@ from mulligan.workers import clients, kinds
 from mulligan.workers.errors import EpisodeError, RetryError
 from mulligan.workers.fleet.entries import Due
 from mulligan.workers.fleet.ledger import Ledger
+from mulligan.workers.fleet.lessons import WaitingLog
 from mulligan.workers.fleet.policy import Policy, RefusalError
 from mulligan.workers.fleet.roster import FORMAT
+from mulligan.workers.fleet.writes import warn_of
 from mulligan.workers.journal import Request
 from mulligan.workers.kinds.base import Kind
 from mulligan.workers.memory.logs import Log
@@ -124,7 +126,8 @@ class ServedRun:
                 self._get_ready_to_act(settings)
             elif languages := self.ledger.plan("languages"):
                 self._open_sandbox(settings, languages)
-        except redis.RedisError:
+        except redis.RedisError as error:
+            warn_of(error)
             self._vet_after = time.monotonic() + 1
         except ValidationError:
             self._refuse(f"the run has settings that version {__version__} does not know")
@@ -154,7 +157,7 @@ class ServedRun:
                 self.ledger.fetch_corpus(archive)
                 self.corpus = Index.unpack(archive)
         if settings.memory != "task":
-            self.namespace = self.namespace or Namespace(self._lessons(settings))
+            self.namespace = self.namespace or Namespace(WaitingLog(self._lessons(settings)))
             self.namespace.index(settings.embedding_model)
         for model in map(settings.model_for, settings.roles):
             if model.model:

@@ -2,18 +2,21 @@
 
 import threading
 import time
+import uuid
+from dataclasses import replace
+from functools import partial
 
-import redis
 import structlog
 
 from mulligan.sandbox import Job, Report
 from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
-from mulligan.workers.fleet.connection import until_stored
-from mulligan.workers.fleet.entries import Claim, Stop, Why
+from mulligan.workers.fleet.entries import Claim, Health, Stop, Why
 from mulligan.workers.fleet.served import ServedRun, Terms
+from mulligan.workers.fleet.writes import until_accepted
 from mulligan.workers.journal import Journal, Request
-from mulligan.workers.loop import next_stage, trial_number
+from mulligan.workers.loop import next_stage, step_name, trial_number
 from mulligan.workers.records import Call, Episode, Record, Reply, Stage
+from mulligan.workers.replies import storable
 from mulligan.workers.routes import Route, destination, pool_for
 from mulligan.workers.stages import MAY_SEE_KEY, STAGES
 from mulligan.workers.telemetry import without_secrets
@@ -22,6 +25,8 @@ from mulligan.workers.tools import Tools
 log = structlog.get_logger()
 
 _LONGEST_WAIT_IN_A_SLOT = 1.0
+_CHECK = [{"role": "user", "content": "Reply with the one word OK."}]
+_LONGEST_CHECK = 60.0
 
 
 class _NotNowError(BaseException):
@@ -41,6 +46,7 @@ class Step:
         self._route = route
         self._leaving = leaving
         self._has_called = False
+        self._unanswered: Request | None = None
         self._key: str | None = None
         self.templates, self.corpus = terms.templates, run.corpus
         self.namespace, self.run_id = run.namespace, run.ledger.run
@@ -72,28 +78,69 @@ class Step:
         try:
             episode = self._advance()
             to = destination(episode, self._kind, self._settings)
-        except (_NotNowError, redis.RedisError):
-            until_stored(lambda: ledger.release([token]))
-            return []
+        except _NotNowError:
+            return self._give_back()
         except RetryError as error:
             log.info("stage will be retried", service=error.service, cause=str(error))
-            setback = error
-            return until_stored(lambda: ledger.retry(token, setback, self._settings.wait_for_model))
+            return self._retry(error)
         except StopRunError as error:
             log.info("stage stops the run", cause=str(error))
             why: Why = "misconfigured" if error.misconfigured else "credit"
-            ledger.stop(Stop(why, error.service, str(error)))
-            ledger.release([token])
-            return []
+            until_accepted(partial(ledger.stop, Stop(why, error.service, str(error))))
+            return self._give_back()
         except EpisodeError as error:
             log.info("episode ends in error", cause=str(error), exc_info=error.__cause__)
-            return ledger.fail(token, error)
-        except Exception as error:
+            return until_accepted(partial(ledger.fail, token, error))
+        except (Exception, SystemExit) as error:
+            # An error of Redis's is a user's too, since each of our own commands waits for it.
             log.exception("a fault ended this episode")
-            cause = without_secrets(f"internal error: {type(error).__name__}: {error}")
-            return ledger.fail(token, EpisodeError(cause))
+            cause = without_secrets(storable(f"internal error: {type(error).__name__}: {error}"))
+            return until_accepted(partial(ledger.fail, token, EpisodeError(cause)))
         log.info("stage done", seconds=round(time.monotonic() - began, 3))
-        return until_stored(lambda: ledger.commit(token, episode, to, self._route.pool))
+        return until_accepted(partial(ledger.commit, token, episode, to, self._route.pool))
+
+    def _give_back(self) -> list[Route]:
+        until_accepted(partial(self._ledger.release, [self._claim.token]))
+        return []
+
+    def _retry(self, error: RetryError) -> list[Route]:
+        retry = partial(self._ledger.retry, self._claim.token, error, self._settings.wait_for_model)
+        routes = until_accepted(partial(retry, "unchecked"))
+        if routes is None:
+            try:
+                routes = until_accepted(partial(retry, self._check(error.service)))
+            except _NotNowError:
+                return self._give_back()
+        return routes or []
+
+    def _check(self, service: str) -> Health:
+        """With no other call to go by, a tiny one tells an outage from a prompt that fails."""
+        failed = self._unanswered
+        if failed is None or failed.role != service:
+            return "down"
+        timeout = min(failed.timeout, _LONGEST_CHECK)
+        health: Health = "down"
+        billed: Reply | None = None
+        try:
+            billed = self._complete(replace(failed, messages=_CHECK, functions=(), timeout=timeout))
+            health = "up"
+        except Exception as error:
+            billed = error.paid_for if isinstance(error, RetryError) else None
+        log.info("checked whether the model is up", role=service, health=health)
+        if billed:  # with no digest, so that it is counted and never replayed
+            step = step_name(self._claim.episode, self._route.stage)
+            self._store(
+                Call(
+                    id=uuid.uuid4().hex,
+                    step=step,
+                    role="check",
+                    digest="",
+                    at=time.time(),
+                    messages=_CHECK,
+                    reply=billed,
+                )
+            )
+        return health
 
     def _advance(self) -> Episode:
         """Run the claimed stage, and those after it that need neither a model nor a sandbox."""
@@ -110,7 +157,9 @@ class Step:
         return episode
 
     def fetch_key(self) -> Record:
-        self._key = key = self._key or self._ledger.answer_key(self._claim.episode)
+        self._key = key = self._key or until_accepted(
+            partial(self._ledger.answer_key, self._claim.episode)
+        )
         if key is None:
             raise _NotNowError
         fetched: Record = self._kind.key_type.model_validate_json(key)
@@ -122,14 +171,17 @@ class Step:
             self._await_permit(request)
         self._has_called = True
         began = time.monotonic()
+        self._unanswered = request
         reply = self._run.complete(request)
+        self._unanswered = None
         seconds = round(time.monotonic() - began, 3)
         usage = reply.usage.model_dump(exclude={"calls"})
         log.info("model replied", role=request.role, seconds=seconds, **usage)
         return reply
 
     def _await_permit(self, request: Request) -> None:
-        while (seconds := self._ledger.permit(self._claim.token, request.guessed_tokens)) != 0:
+        permit = partial(self._ledger.permit, self._claim.token, request.guessed_tokens)
+        while (seconds := until_accepted(permit)) != 0:
             # A long wait would keep this slot from other runs.
             if seconds is None or (seconds > _LONGEST_WAIT_IN_A_SLOT and not self._has_called):
                 raise _NotNowError
@@ -139,4 +191,4 @@ class Step:
             raise _NotNowError
 
     def _store(self, call: Call) -> None:
-        until_stored(lambda: self._ledger.journal(self._claim, call))
+        self._ledger.journal(self._claim, call)

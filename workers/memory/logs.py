@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import threading
+import time
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +22,10 @@ from mulligan.workers.memory.lesson import FORMAT
 _BATCH = 1000
 _LOCK_SECONDS = 10
 
+# A full Redis refuses a script's first write, unless that is a deletion.
+_EVEN_IF_FULL = "redis.call('DEL', KEYS[1] .. ':nothing')\n"
+_LOCK = _EVEN_IF_FULL + "return redis.call('SET', KEYS[1], ARGV[1], 'NX', 'EX', ARGV[2])"
+_UNLOCK = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
 # KEYS: the log. ARGV: a header, in case the log is new; then the lines.
 _APPEND = """
 if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('RPUSH', KEYS[1], ARGV[1]) end
@@ -62,12 +67,15 @@ class Log(Protocol):
         """Keeps out others who want the lock. A bare `append` does not need it."""
 
 
-def log_of(store: redis.Redis | Path, namespace: str) -> Log:
-    """`store` is a fleet's Redis, or else a home folder."""
+def log_of(store: redis.Redis | Path, namespace: str, even_if_full: bool = False) -> Log:
+    """`store` is a fleet's Redis, or else a home folder.
+
+    Workers append `even_if_full`, since an episode must end before it gives its room back.
+    """
     name = quote(namespace, safe="")
     if isinstance(store, Path):
         return FileLog(store / "memory" / f"{name}.jsonl")
-    return RedisLog(store, f"mulligan:memory:{{{name}}}:log")
+    return RedisLog(store, f"mulligan:memory:{{{name}}}:log", even_if_full)
 
 
 def _new_header() -> str:
@@ -75,14 +83,18 @@ def _new_header() -> str:
 
 
 class RedisLog:
-    def __init__(self, client: redis.Redis, key: str) -> None:
+    def __init__(self, client: redis.Redis, key: str, even_if_full: bool = False) -> None:
         self.name = key
         self._client: Any = client
+        self._append = _EVEN_IF_FULL * even_if_full + _APPEND
 
     def read(self, place: Place) -> tuple[Place, list[str]]:
         start = max(place.offset, 1)
-        pipeline = self._client.pipeline().lindex(self.name, 0).llen(self.name)
-        header, length, lines = pipeline.lrange(self.name, start, start + _BATCH - 1).execute()
+        pipeline = self._client.pipeline(transaction=False)  # a full Redis would refuse MULTI
+        pipeline.lindex(self.name, 0).llen(self.name).lrange(self.name, start, start + _BATCH - 1)
+        header, length, lines, header_after = pipeline.lindex(self.name, 0).execute()
+        if header != header_after:
+            return self.read(place)
         # It is shorter if Redis came back without its last writes.
         if place.header and (header != place.header or length < start):
             return Place(), []
@@ -90,7 +102,7 @@ class RedisLog:
 
     def append(self, lines: Sequence[str]) -> None:
         for batch in batched(lines, _BATCH):
-            self._client.eval(_APPEND, 1, self.name, _new_header(), *batch)
+            self._client.eval(self._append, 1, self.name, _new_header(), *batch)
 
     def replace(self, place: Place, lines: Iterable[str]) -> None:
         draft = f"{self.name}:draft:{uuid.uuid4().hex}"
@@ -102,13 +114,14 @@ class RedisLog:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """If the lock expires first, the worst outcome is a duplicate."""
-        lock = self._client.lock(f"{self.name}:lock", timeout=_LOCK_SECONDS, sleep=0.005)
-        lock.acquire()
+        lock = (1, f"{self.name}:lock", uuid.uuid4().hex)
+        while not self._client.eval(_LOCK, *lock, _LOCK_SECONDS):
+            time.sleep(0.005)
         try:
             yield
         finally:
             with contextlib.suppress(redis.RedisError):
-                lock.release()
+                self._client.eval(_UNLOCK, *lock)
 
 
 class FileLog:

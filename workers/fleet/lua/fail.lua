@@ -1,17 +1,16 @@
 -- End an episode in error. But a service that refuses several in a row is refusing the run, and
 -- the run stops; so does one refusal that points at the set-up, before any answer.
 -- ARGV: token, cause, service or '', points at the set-up (1 or 0).
-local MOST_REFUSALS, MOST_ONCE_PROVEN = 5, 200
+local MOST_REFUSALS = 5
 local cause, service = ARGV[2], ARGV[3]
 local episode = surrender(ARGV[1])
 if not episode then return nudges end
 
-local proven = run['answered:' .. service] or run['proven:' .. service]
-local most = proven and MOST_ONCE_PROVEN or ARGV[4] == '1' and 1 or MOST_REFUSALS
+local most = is_proven(service) and MOST_REFUSALS_ONCE_PROVEN or ARGV[4] == '1' and 1 or MOST_REFUSALS
 if service ~= '' then add('refusals', 1) end
 if service == '' or run.refusals < most then
   end_in_error(episode, cause)
-elseif size('calling') > 0 and run.refusals < most + MOST_ONCE_PROVEN then
+elseif size('calling') > 0 and run.refusals < most + MOST_REFUSALS_ONCE_PROVEN then
   place(episode, 2) -- refusals are quick, and a call in flight may yet be answered
 else
   stop('misconfigured', service, cause)

@@ -1,6 +1,6 @@
--- Drop ended episodes that a folder now holds. ARGV: the folder's mark; how many solved, failed
+-- Drop ended episodes that a folder now holds. ARGV: the folder's ticket; how many solved, failed
 -- and error it holds; then episodes. Returns false if the run is another folder's.
-if run.folder ~= ARGV[1] then return false end
+if is_superseded(ARGV[1]) then return false end
 even_if_full()
 for i = 5, #ARGV do
   if redis.call('ZREM', prefix .. 'ended', ARGV[i]) == 1 then

@@ -3,6 +3,7 @@
 -- ARGV: id, its JSON, seconds of silence that mean death.
 -- Returns the processes, their slots, and then the ids that were just given up.
 local now = tonumber(redis.call('TIME')[1])
+redis.call('DEL', KEYS[1] .. ':nothing') -- so that a full Redis takes it
 local joined = redis.call('HSET', KEYS[1], ARGV[1], ARGV[2]) == 1
 redis.call('ZADD', KEYS[2], now, ARGV[1])
 local dead = redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', now - ARGV[3])

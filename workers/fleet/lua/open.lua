@@ -1,4 +1,7 @@
--- Start or resume a run. ARGV: epoch, its limits as JSON, and what it has spent as JSON.
+-- Start or resume a run. ARGV: epoch, and as JSON its limits, what it has spent and its settings.
+is_full()
+redis.call('HSET', prefix .. 'plan', 'settings', ARGV[4])
+if not (run.epoch or run.account) then set('account', ARGV[1]) end
 local limits = cjson.decode(ARGV[2])
 for _, name in ipairs({'concurrency', 'rpm', 'tpm', 'max_cost', 'max_tokens_total'}) do
   set(name, limits[name])

@@ -1,12 +1,15 @@
 -- May this lease call a model? ARGV: token, the prompt's tokens at a guess. Returns the seconds
 -- after which to ask again; 0 for yes, and -1 for no.
 local token, permits = ARGV[1], prefix .. 'permits'
+local episode = redis.call('HGET', prefix .. 'holders', token)
+-- No call starts while Redis would refuse its reply.
+if is_full() and episode ~= may_go_on_while_full() then return '-1' end
 if run.max_cost and run.cost >= run.max_cost then
   stop('budget', 'max_cost', 'the cost has reached --max-cost')
 elseif run.max_tokens_total and run.input_tokens + run.output_tokens >= run.max_tokens_total then
   stop('budget', 'max_tokens_total', 'the tokens have reached --max-tokens-total')
 end
-if run.stop or redis.call('HEXISTS', prefix .. 'holders', token) == 0 then return '-1' end
+if run.stop or not episode then return '-1' end
 if now < (run.paused_until or 0) then
   redis.call('HDEL', permits, token)
   return tostring(run.paused_until - now)

@@ -1,6 +1,7 @@
 -- Put in front of a run's scripts. KEYS[1] is its prefix, "mulligan:{RUN}:", and under it:
 --
---   run            hash    format, epoch, stop, limits, counters, and `answered:<service>`
+--   run            hash    format, epoch, stop, limits, counters, `answered:<service>`, and the
+--                          folder that collects
 --   plan           hash    settings, languages, imports, the first sandbox, and the run's record
 --   corpus         list    the search index, as a zip file in base64 pieces; `corpus:draft` is
 --                          its upload
@@ -18,7 +19,7 @@
 --   permits        hash    token -> when its next call may start, and the time set aside for it
 --   struggling     set     episodes whose stage has met a fault, and not yet got past it
 --   ended          zset    episodes that await collection, by the time at which they ended
---   late:<call>    string  for an hour: a reply was counted after its episode was collected
+--   spenders       hash    process -> the part of the run's counters that it has reported
 --
 -- An episode is in exactly one of new, ready, holders and ended. A route is "<pool>/<stage>", or
 -- "ended"; the step is then the outcome. A client may send any script twice, so each is
@@ -33,6 +34,7 @@ local clock = redis.call('TIME')
 local now = tonumber(clock[1]) + tonumber(clock[2]) / 1e6
 local nudges = {} -- the routes that gained work
 local HORIZON = 1 -- the longest that a stage holds a slot while it waits for its turn to call
+local MOST_REFUSALS_ONCE_PROVEN = 200 -- in a row, by a service that has answered before
 
 local function set(field, value)
   if value then
@@ -50,6 +52,48 @@ end
 -- A full Redis refuses a script's first write, unless that is a deletion.
 local function even_if_full()
   redis.call('DEL', prefix .. 'nothing')
+end
+
+-- Whether Redis has reached maxmemory. It must come before the script's first write. If Redis
+-- refuses writes for any other cause, it raises that.
+local full
+local function is_full()
+  if full == nil then
+    full = type(redis.pcall('SET', prefix .. 'nothing', '', 'XX')) == 'table'
+    even_if_full()
+    if full and now - (run.full_at or 0) > 1 then set('full_at', now) end
+  end
+  return full
+end
+
+local function was_full()
+  return now - (run.full_at or 0) < 5
+end
+
+-- Each folder that begins to collect gets a higher ticket.
+local function is_superseded(ticket)
+  return tonumber(ticket) < (run.ticket or 0)
+end
+
+local function is_proven(service)
+  return run['answered:' .. service] or run['proven:' .. service]
+end
+
+-- Add the part of a process's totals that is not yet counted. spending.py explains why.
+local function count_spender(spender, counters)
+  local known = cjson.decode(redis.call('HGET', prefix .. 'spenders', spender) or '{}')
+  if counters.calls <= (known.calls or 0) then return end
+  redis.call('HSET', prefix .. 'spenders', spender, cjson.encode(counters))
+  for name, total in pairs(counters) do
+    if total ~= (known[name] or 0) then add(name, total - (known[name] or 0)) end
+  end
+end
+
+local function count_report(json)
+  local report = cjson.decode(json)
+  -- A run that an earlier version opened has an epoch and no account.
+  local counters = report.accounts[run.account or (run.epoch and '') or false]
+  if counters then count_spender(report.spender, counters) end
 end
 
 local function episode_hash(episode)
@@ -85,9 +129,9 @@ local function concurrency()
 end
 
 local function admit()
-  if run.crowded and redis.call('ZCARD', prefix .. 'ended') > 0 then return end
+  if (run.crowded or was_full()) and redis.call('ZCARD', prefix .. 'ended') > 0 then return end
   -- A few struggling episodes give up their places: only others can show that the service is up.
-  local most = concurrency() + math.min(size('struggling'), 4)
+  local most = was_full() and 1 or concurrency() + math.min(size('struggling'), 4)
   while size('active') < most do
     local episode = redis.call('LPOP', prefix .. 'new')
     if not episode then return end
@@ -142,6 +186,35 @@ end
 
 local function mean(counter)
   return run[counter] / math.max(run.calls, 1)
+end
+
+-- A full Redis gains room only when an episode ends and is collected. So the one that has got
+-- furthest goes on alone, and none does while results await collection.
+local function may_go_on_while_full()
+  if redis.call('ZCARD', prefix .. 'ended') > 0 then return nil end
+  local function progress(episode)
+    if redis.call('SISMEMBER', prefix .. 'struggling', episode) == 1 then return 0 end
+    return redis.call('HLEN', episode_hash(episode))
+  end
+  local chosen = run.finishing
+  if not chosen or redis.call('SISMEMBER', prefix .. 'active', chosen) == 0 or progress(chosen) == 0 then
+    local most = -1
+    for _, episode in ipairs(redis.call('SMEMBERS', prefix .. 'active')) do
+      if progress(episode) > most then chosen, most = episode, progress(episode) end
+    end
+    set('finishing', chosen)
+  end
+  return chosen
+end
+
+-- The episode that a claim on the route would get.
+local function next_ready(route)
+  local ready = prefix .. 'ready:' .. route
+  local episode = redis.call('ZRANGEBYSCORE', ready, '-inf', now, 'LIMIT', 0, 1)[1]
+  if not (episode and route:sub(1, 6) == 'model/' and is_full()) then return episode end
+  episode = may_go_on_while_full()
+  local from = episode and redis.call('ZSCORE', ready, episode)
+  return from and tonumber(from) <= now and episode
 end
 
 -- How many more stages may be claimed on a route now.

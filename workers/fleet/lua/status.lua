@@ -2,4 +2,5 @@
 return {
   stored, redis.call('LLEN', prefix .. 'new'), size('active'),
   redis.call('HLEN', prefix .. 'holders'), redis.call('ZCARD', prefix .. 'ended'),
+  was_full() and 1 or 0, redis.call('HGETALL', prefix .. 'spenders'),
 }

@@ -1,0 +1,75 @@
+"""Writes that Redis may refuse: it is away, full, failing over, short of replicas, or the like."""
+
+import re
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import redis
+import structlog
+
+from mulligan.workers.telemetry import without_secrets
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+# A full Redis refuses a script's first write, unless that is a deletion.
+_EVEN_IF_FULL = (
+    "redis.call('DEL', KEYS[1] .. ':nothing') return redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))"
+)
+# What redis-py and Redis add to a refusal. It may quote a task, and tells a user nothing.
+_CONTEXT = re.compile(r"^Command # .* of pipeline caused error: | script: \w+, on @.*", re.S)
+_SECONDS_BETWEEN_WARNINGS = 60
+
+_waiting: dict[int, str] = {}
+_warned_at: dict[str, float] = {}
+
+
+def cause_of(error: Exception) -> str:
+    return without_secrets(_CONTEXT.sub("", str(error)))
+
+
+def until_accepted(command: Callable[[], T]) -> T:
+    """What has been paid for waits for Redis, however long that takes and whatever it says.
+
+    Servers and proxies word their refusals in too many ways for a list of those that pass.
+    """
+    thread = threading.get_ident()
+    try:
+        while True:
+            try:
+                return command()
+            except redis.DataError:  # the command was never sent
+                raise
+            except redis.RedisError as error:
+                _waiting[thread] = cause_of(error)
+                warn_of(error)
+                time.sleep(1)
+    finally:
+        _waiting.pop(thread, None)
+
+
+def why_waiting() -> str | None:
+    """What Redis last said, if a thread of this process is waiting for it."""
+    return min(_waiting.copy().values(), default=None)
+
+
+def warn_of(error: Exception) -> None:
+    if is_news(type(error).__name__):
+        log.warning(f"a worker is waiting for Redis: {cause_of(error)}")
+
+
+def is_news(topic: str) -> bool:
+    """True once in a while, though every thread meets the same refusal each second."""
+    now = time.monotonic()
+    if topic in _warned_at and now - _warned_at[topic] < _SECONDS_BETWEEN_WARNINGS:
+        return False
+    _warned_at[topic] = now
+    return True
+
+
+def write_even_if_full(client: Any, command: str, key: str, *arguments: str | float) -> None:
+    """For the small writes without which no episode could end, and so make room."""
+    client.eval(_EVEN_IF_FULL, 1, key, command, *arguments)
