@@ -286,15 +286,17 @@ class Driver:
         return bool(due) and not gaps(self._ledger.run, due, self._fleet.roster.processes())
 
     def _stop_spending(self, stop: Stop) -> None:
-        try:
-            if self._feeder:
+        if not self._feeder:
+            return
+        if not self._away:
+            with contextlib.suppress(redis.RedisError):
                 self._ledger.stop(stop)
-        except redis.RedisError:
-            if not self._fleet.private:
-                log.warning(
-                    "Redis could not be told to stop the run, so workers go on with it once Redis "
-                    f"is back. `mulligan cancel {self._ledger.run}` stops it then."
-                )
+                return
+        if not self._fleet.private:
+            log.warning(
+                "Redis could not be told to stop the run, so workers go on with it once Redis is "
+                f"back. `mulligan cancel {self._ledger.run}` stops it then."
+            )
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, RunGoneError):

@@ -83,10 +83,9 @@ def lua(*names: str) -> str:
 
 def server_facts(client: Any, section: str) -> dict[str, Any]:
     """Nothing, where a hosted Redis does not tell."""
-    try:
-        return dict(client.info(section))
-    except redis.ResponseError:
-        return {}
+    # Not raised, or the pool would drop the connection each time.
+    (facts,) = client.pipeline(transaction=False).info(section).execute(raise_on_error=False)
+    return facts if isinstance(facts, dict) else {}
 
 
 def is_crowded(client: redis.Redis) -> bool:

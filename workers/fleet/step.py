@@ -9,7 +9,7 @@ from functools import partial
 import structlog
 
 from mulligan.sandbox import Job, Report
-from mulligan.workers.errors import EpisodeError, RetryError, StopRunError
+from mulligan.workers.errors import CallError, EpisodeError, RetryError, StopRunError
 from mulligan.workers.fleet.entries import Claim, Health, Stop, Why
 from mulligan.workers.fleet.served import ServedRun, Terms
 from mulligan.workers.fleet.writes import until_accepted
@@ -125,7 +125,7 @@ class Step:
             billed = self._complete(replace(failed, messages=_CHECK, functions=(), timeout=timeout))
             health = "up"
         except Exception as error:
-            billed = error.paid_for if isinstance(error, RetryError) else None
+            billed = error.paid_for if isinstance(error, CallError) else None
         log.info("checked whether the model is up", role=service, health=health)
         if billed:  # with no digest, so that it is counted and never replayed
             step = step_name(self._claim.episode, self._route.stage)
