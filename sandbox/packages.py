@@ -56,6 +56,12 @@ except ImportError:
 # pip has options that choose another Python's wheels, but none that choose its dependencies.
 theirs = dict(markers.default_environment(), **json.loads(sys.argv.pop(1)))
 markers.default_environment = theirs.copy
+# --only-binary does not cover a dependency that is given by a URL. Every build starts a Python.
+def refuse_builds(event, details):
+    if event == "subprocess.Popen" and details[0] == sys.executable:
+        os.write(2, b"a dependency is not a wheel, and building it would run its code here")
+        os._exit(1)  # pip would turn an exception into a traceback
+sys.addaudithook(refuse_builds)
 runpy.run_module("pip", run_name="__main__", alter_sys=True)
 """
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"

@@ -32,7 +32,7 @@ def imports_in(sources: Sequence[str], known: Container[object]) -> Iterator[tup
 
 
 def job_for(imports: Sequence[tuple[str, str]]) -> Job:
-    tests = [f"require({json.dumps(module)});\nassert.ok(true);" for module, _ in imports]
+    tests = [f"require({json.dumps(module)}); assert.ok(true);" for module, _ in imports]
     return Job("", tests, language="javascript")
 
 

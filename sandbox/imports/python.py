@@ -15,6 +15,9 @@ _THE_ANSWER = ("solution", "__main__", "__future__")
 _PLAIN_LINE = re.compile(
     r"^[ \t]*(?:import ([\w.]+)(?: as \w+)?|from ([\w.]+) import (\*|\w+(?:, \w+)*))$", re.M
 )
+_FILE_NAME = re.compile(r"""['"/](\w+)(?:/__init__)?\.py['"]""")
+_QUOTED_NAME = re.compile(r"""['"](\w+)['"]""")
+_OWN_SEARCH_PATH = re.compile(r"""sys\.path\.(append\(|insert\(\d+, *)['"]/(?!tmp\b)""")
 _IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 _IMPORTERS = ("__import__", "import_module", "importorskip")
 _FAILURES = ("exit", "fail", "skip", "skipTest")
@@ -45,19 +48,19 @@ Import = tuple[str, str]
 
 def imports_in(sources: Sequence[str], known: Container[Import]) -> Iterator[Import]:
     """Each as a module and a name from it. Those that are `known` may be left out."""
-    supplied = dict.fromkeys(_THE_ANSWER, True)
-    for source in sources:
-        if "import" in source and not _imports_only(source, known):
-            for module, name in _unguarded(source):
-                if (top := module.partition(".")[0]) not in supplied:
-                    supplied[top] = any(_supplies(each, top) for each in sources)
-                if not supplied[top]:
-                    yield from ((top, ""), (module, ""), (module, name.strip("*")))
+    unread = [each for each in sources if "import" in each and not _imports_only(each, known)]
+    if not unread or any(map(_OWN_SEARCH_PATH.search, sources)):
+        return
+    supplied = set(_THE_ANSWER).union(*map(_supplied_by, sources))
+    for source in unread:
+        for module, name in _unguarded(source):
+            if (top := module.partition(".")[0]) not in supplied:
+                yield from ((top, ""), (module, ""), (module, name.strip("*")))
 
 
 def job_for(imports: Sequence[Import]) -> Job:
     statements = (f"from {it} import {name}" if name else f"import {it}" for it, name in imports)
-    return Job("", [f"{each}\nassert True" for each in statements])
+    return Job("", [f"{each}; assert True" for each in statements])
 
 
 def package_for(module: str) -> str | None:
@@ -123,11 +126,7 @@ def _name(node: ast.AST) -> str:
     return getattr(node, "attr", None) or getattr(node, "id", "")
 
 
-def _supplies(source: str, module: str) -> bool:
-    """Whether it seems to write the module's file, stand in for it, or say where it lies."""
-    quoted = f"'{module}'" in source or f'"{module}"' in source
-    return (
-        re.search(rf"['\"/]{module}(\.py|/__init__\.py)['\"]", source) is not None
-        or (quoted and "sys.modules" in source)
-        or re.search(r"sys\.path\.(append\(|insert\(\d+, *)['\"]/(?!tmp\b)", source) is not None
-    )
+def _supplied_by(source: str) -> list[str]:
+    """The modules whose file it seems to write, or that it seems to stand in for."""
+    stand_ins = _QUOTED_NAME.findall(source) if "sys.modules" in source else []
+    return [*_FILE_NAME.findall(source), *stand_ins]

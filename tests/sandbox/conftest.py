@@ -6,7 +6,6 @@ import pytest
 from mulligan.sandbox import Limits, Sandbox, SandboxOptions
 
 SMALL = Limits(cpu_seconds=2, memory=256 << 20, processes=32, disk=16 << 20, output=8 << 20)
-BACK_ENDS = ["docker", "docker, reused", "bubblewrap", "bubblewrap, reused"]
 
 
 @pytest.fixture(scope="session")
@@ -17,10 +16,18 @@ def secret():
         yield "not-for-answers"
 
 
-@pytest.fixture(scope="session", params=BACK_ENDS)
-def sandbox(request, secret):
-    backend, _, reused = request.param.partition(", ")
-    with Sandbox(SandboxOptions(backend, SMALL, reuse=1000 if reused else 1)) as opened:
+@pytest.fixture(scope="session")
+def small_sandbox(secret):
+    def start(description):
+        backend, _, reused = description.partition(", ")
+        return Sandbox(SandboxOptions(backend, SMALL, reuse=1000 if reused else 1))
+
+    return start
+
+
+@pytest.fixture(scope="session", params=["docker", "docker, reused", "bubblewrap, reused"])
+def sandbox(request, small_sandbox):
+    with small_sandbox(request.param) as opened:
         yield opened
 
 

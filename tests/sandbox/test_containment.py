@@ -30,6 +30,14 @@ HOGS = {
 }
 
 
+@pytest.fixture(
+    scope="module", params=["docker", "docker, reused", "bubblewrap", "bubblewrap, reused"]
+)
+def sandbox(request, small_sandbox):
+    with small_sandbox(request.param) as opened:
+        yield opened
+
+
 def evaluate(sandbox, body, *tests):
     code = "def f(go=True):\n    if not go: return 1\n" + "".join(
         f"    {line}\n" for line in body.split("\n")

@@ -84,15 +84,20 @@ def test_wheels_and_dependencies_are_those_of_the_sandboxs_python(wheels, monkey
     assert len(said) == 1
 
 
-def test_a_package_with_no_wheel_is_refused_and_not_built(wheels):
-    script = f"open({str(wheels / 'ran')!r}, 'w')".encode()
-    with tarfile.open(wheels / "tiny-1.0.tar.gz", "w:gz") as archive:
-        member = tarfile.TarInfo("tiny-1.0/setup.py")
-        member.size = len(script)
-        archive.addfile(member, io.BytesIO(script))
+def test_what_has_no_wheel_is_refused_and_not_built(wheels):
+    files = {
+        "pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'b'\nbackend-path = ['.']",
+        "b.py": f"open({str(wheels / 'ran')!r}, 'w')",
+    }
+    with tarfile.open(wheels / "source-1.0.tar.gz", "w:gz") as archive:
+        for file, text in files.items():
+            member = tarfile.TarInfo(f"source-1.0/{file}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    write_wheel(wheels, "tiny", "1.0", "", [f"source @ {(wheels / 'source-1.0.tar.gz').as_uri()}"])
 
-    with pytest.raises(SandboxError, match=r"(?s)^--sandbox-packages.*No matching distribution"):
-        Sandbox(SandboxOptions(packages=("tiny",)))
+    with pytest.raises(SandboxError, match=r"(?s)^--sandbox-packages.*is not a wheel"):
+        Sandbox(SandboxOptions("bubblewrap", packages=("tiny",)))
 
     assert not (wheels / "ran").exists()
     assert [each.suffix for each in wheels.glob("cache/mulligan/packages/*")] == [".lock"]
