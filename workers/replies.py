@@ -1,26 +1,40 @@
 """Reads model text as models really write it."""
 
-import contextlib
 import json
 import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-_END_OF_THINKING = re.compile(r"</think(?:ing)?>|\[/THINK\]")
-_UNFINISHED_THINKING = re.compile(r"\s*(?:<think(?:ing)?>|\[THINK\])")
+from mulligan.workers import answers
+
+# Each marker costs a pass over the reply, and a line's worth of matching.
+_MOST_MARKERS, _LINE_SEEN = 100, 500
+
+# gpt-oss thinks in the channels of its "harmony" format. Some servers pass their tokens on, and
+# some strip the tokens and leave the words between them.
+_END_OF_THINKING = re.compile(
+    r"</think(?:ing)?>|\[/THINK\]|assistantfinal"
+    r"|<\|channel\|> ?final[\w ]{0,20}(?:<\|constrain\|>[\w ]{0,20})?<\|message\|>"
+    r"|\A\s*+final(?=Answer:|```|\*\*|[A-Z][a-z]*+ [a-z])"
+)
+_UNFINISHED_THINKING = re.compile(
+    r"\s*+(?:<think(?:ing)?>|\[THINK\]"
+    r"|(?:<\|start\|>assistant)?<\|channel\|> ?(?:analysis|commentary)"
+    r"|(?:assistant)?analysis(?=[A-Z][a-z']*+[ ,]+[a-zA-Z\d]))"
+)
 _END_OF_TEXT = re.compile(
-    r"<\|(?:im_end|endoftext|end_of_text|eot_id|eom_id|end|return|EOT)\|>|<end_of_turn>|<eos>|</s>"
+    r"<\|(?:im_end|endoftext|end_of_text|eot_id|eom_id|end|return|call|EOT)\|>|<end_of_turn>|<eos>|</s>"
     r"|<\uff5cend\u2581of\u2581sentence\uff5c>"
 )
-_ANSWER = re.compile(r"\banswer[*_]{0,2} ?:[*_]{0,2}", re.IGNORECASE)
-_LATEX = re.compile(r"\\(?:boxed|text|textbf|mathrm)\{([^{}]*)\}|\\[\[\]()]|\$\$|```\w*|\\(?=[$%])")
 _NO_QUOTE = re.compile(r"```+|(?<=\w\w)'(?=\w)|(?<=\bI)'")  # a fence, or an apostrophe
 _CLOSED_QUOTE = re.compile(rf"""{_NO_QUOTE.pattern}|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`""")
 _CODE_TAG = re.compile(r"^(?:<code>|\[PYTHON\])\n?|\n?(?:</code>|\[/PYTHON\])[ \t]*$", re.M)
 _CODE_ON_THE_FENCE = re.compile(r"^(```\w*) +(?=(?:def|class|import|from) [^`\n]*$)", re.M)
-_OPENING_FENCE = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]?(?P<info>[^`]*)")
+_OPENING_FENCE = re.compile(r"(?>[^`]*?(?P<fence>`{3,}|~{3,}))[ \t]?(?P<info>[^`]*+)")
+_COMMENT_SIGNS = re.compile(r"(?P<hash>py|sh|bash|ya?ml|toml|r\b|ruby)|(?P<slashes>\w)|", re.I)
 _INLINE_BLOCK = re.compile(r"[^`]*```(?:python3?|py)? ?(?P<code>[^`]+)```[^`]*")
 
 
@@ -33,33 +47,52 @@ class Block:
 def final_text(reply: str) -> str:
     """The reply without its thinking, and without what follows a leaked end-of-text marker."""
     text = reply.replace("\r\n", "\n")
-    endings = list(_END_OF_THINKING.finditer(text))[::-1]
-    # Thinking that was opened has to end somewhere, and an apostrophe may look like a quote.
-    last_resort = endings[0] if endings and _UNFINISHED_THINKING.match(text) else None
-    if ending := next((each for each in endings if not _is_quoted(each)), last_resort):
-        text = text[ending.end() :]
+    text = text[_end_of_thinking(text) :]
     if _UNFINISHED_THINKING.match(text):
         return ""
-    for marker in _END_OF_TEXT.finditer(text):
-        if not text[marker.end() :].strip() or not (_is_quoted(marker) or _is_remark(marker)):
+    last = len(text.rstrip())
+    for marker in islice(_END_OF_TEXT.finditer(text), _MOST_MARKERS):
+        if marker.end() == last or not (_is_quoted(marker) or _is_remark(marker, 0)):
             return text[: marker.start()]
     return text
 
 
+def _end_of_thinking(text: str) -> int:
+    endings = list(islice(_END_OF_THINKING.finditer(text), _MOST_MARKERS))
+    unquoted = [each for each in endings if not _is_quoted(each)]
+    end = 0
+    for ending in unquoted:
+        # Thinking that was opened has to end somewhere, even in code that it left unclosed.
+        if (not end and _UNFINISHED_THINKING.match(text)) or not _is_remark(ending, end):
+            end = ending.end()
+    if endings and not end and _UNFINISHED_THINKING.match(text):
+        return endings[-1].end()  # an apostrophe looked like a quote
+    return end
+
+
 def _is_quoted(marker: re.Match[str]) -> bool:
     """Whether its line has it in a string or in backticks, as a task about such markers would."""
-    before = _CLOSED_QUOTE.sub("", marker.string[: marker.start()].rpartition("\n")[2])
-    after = _NO_QUOTE.sub("", marker.string[marker.end() :].partition("\n")[0])
+    text, (start, end) = marker.string, marker.span()
+    before = _CLOSED_QUOTE.sub("", text[max(start - _LINE_SEEN, 0) : start].rpartition("\n")[2])
+    after = _NO_QUOTE.sub("", text[end : end + _LINE_SEEN].partition("\n")[0])
     opening = re.search("[\"'`]", before)
     return opening is not None and opening[0] in after
 
 
-def _is_remark(marker: re.Match[str]) -> bool:
-    """Whether it is in a comment or a docstring of a fenced block."""
-    *earlier, code = marker.string[: marker.start()].split("```")
-    sign = "//" if re.match(r"(?:javascript|js|rust|rs)\b", code, re.IGNORECASE) else "#"
-    commented = sign in _CLOSED_QUOTE.sub("", code.rpartition("\n")[2])
-    return len(earlier) % 2 == 1 and bool(commented or code.count('"""') % 2)
+def _is_remark(marker: re.Match[str], since: int) -> bool:
+    """Whether it is in a comment or a long string of some code that begins after `since`."""
+    text, (start, end) = marker.string, marker.span()
+    line = _CLOSED_QUOTE.sub("", text[max(start - _LINE_SEEN, since) : start].rpartition("\n")[2])
+    if text.count("```", since, start) % 2 == 0:  # with no fence, only its shape tells code
+        commented = re.match(r"\s+(?:#|//)|(?:#|//) [a-z]|.*\S  ?(?:#|//) ", line)
+        return bool(commented and line.endswith(" ") and text[end : end + 1].isspace())
+    code = text[text.rfind("```", since, start) + 3 : start]
+    language = _COMMENT_SIGNS.match(code)
+    assert language
+    if not language["slashes"] and ("#" in line or code.count('"""') % 2 or code.count("'''") % 2):
+        return True
+    in_a_block = code.rfind("/*") > code.rfind("*/") or code.count("`") % 2 == 1
+    return not language["hash"] and ("//" in line or in_a_block)
 
 
 def fenced_blocks(text: str) -> list[Block]:
@@ -93,7 +126,8 @@ def _read_block(lines: list[str], start: int, fence: str, indent: int) -> tuple[
         if line.endswith(fence) and bare.count(fence) == 1 and not bare.startswith((fence, "#")):
             return "\n".join([*lines[start:at], line.rstrip(fence[0])]), at + 1
     rest = "\n".join(lines[start:])
-    return re.sub(rf"\n\s*{fence}\s*\Z", "", rest), len(lines)
+    body, _, last = rest.rstrip().rpartition("\n")
+    return body.rstrip() if body and last.strip() == fence else rest, len(lines)
 
 
 def _indent(line: str) -> int:
@@ -103,9 +137,20 @@ def _indent(line: str) -> int:
 def json_objects(text: str) -> Iterator[dict[str, Any]]:
     """Every JSON object in the text, wherever it stands."""
     decoder = json.JSONDecoder(strict=False)
-    for start in re.finditer(r'\{\s*"', text):
-        with contextlib.suppress(ValueError, RecursionError):
-            yield decoder.raw_decode(text, start.start())[0]
+    # Each start may cost a pass over the text, so the characters read in all are limited.
+    allowance = 10_000_000 + 10 * len(text)
+    for opening in re.finditer(r'\{\s*+"', text):
+        start = opening.start()
+        try:
+            fields, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            end = error.pos + 100 + start // 20  # it counts the lines before it, but quickly
+        except (ValueError, RecursionError):
+            end = start + len(text)
+        else:
+            yield fields
+        if (allowance := allowance - (end - start)) < 0:
+            return
 
 
 def reflection(reply: str) -> str:
@@ -129,10 +174,5 @@ def storable(text: str) -> str:
 
 
 def stated_answer(text: str) -> str:
-    """The line that follows the last `Answer:`, without its markup; empty if there is none."""
-    for stated in reversed(_ANSWER.split(text)[1:]):
-        while (plainer := _LATEX.sub(r"\1", stated)) != stated:
-            stated = plainer
-        if lines := [bare for line in stated.split("\n") if (bare := line.strip(" \t*`"))]:
-            return re.sub(r"^\$([^$]+)\$\.?$", r"\1", lines[0])
-    return ""
+    """What a label such as `Answer:`, a tag or a box states last; empty if none does."""
+    return answers.stated(text)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from mulligan.workers import answers
 from mulligan.workers.records import Move
 from mulligan.workers.settings import Settings
 
-_LABELLED = r"(?:Action(?: \d+)?[*_]{0,2} ?:[*_]{0,2}\s*)+(.+)"
+_LABELLED = r"(?:Action(?: \d+)?[*_]{0,2} ?:(?:\*\*|__|[*_](?=\s+\S))?\s*)+(.+)"
 _ACTION_LINE = re.compile(rf"^[ \t*_#>-]*{_LABELLED}", re.IGNORECASE | re.MULTILINE)
 _ACTION_IN_A_LINE = re.compile(rf"(?<=[\s*]){_LABELLED}", re.IGNORECASE)
 _THOUGHT = re.compile(r"^\W*Thought(?: \d+)?[*_]{0,2} ?:[*_]{0,2}\s*", re.IGNORECASE)
@@ -21,7 +22,8 @@ def first_action(text: str) -> tuple[Move, str]:
     thought = _THOUGHT.sub("", text[: found.start()] if found else text).strip(" \n*")
     if found is None:
         return Move(thought=thought), text
-    return Move(thought=thought, action=found[1].strip(" *`")), text[: found.end()]
+    action = answers.bare(found[1], before=text[: found.start(1)].rpartition("\n")[2])
+    return Move(thought=thought, action=action), text[: found.end()]
 
 
 def cut_short(moves: Sequence[Move], settings: Settings) -> tuple[str, str] | None:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mulligan.workers import replies
+from mulligan.workers import answers, replies, trajectory
 from mulligan.workers.kinds.code import braces, extract, generated
 from mulligan.workers.kinds.code.task import read
 from mulligan.workers.records import Reply, Usage
@@ -13,6 +13,9 @@ F = "def f(xs):\n    return sum(xs)"
 COMPLETED = f"{SIGNATURE}\n    total = sum(xs)\n    return total"
 WITH_FENCE = 'def f(xs):\n    """\n    ```\n    f([])\n    ```\n    """\n    return 0'
 TABLE = "def f(xs): return T[xs]\nT = [1]"
+COMMENTED = "def f(xs):\n    # xs has no </think> in it\n    return 0"
+ANALYSIS = "<|channel|>analysis<|message|>Maybe\n```python\ndef f(xs): 0\n```"
+FINAL = "<|start|>assistant<|channel|>final<|message|>"
 
 REPLIES = {
     "fenced": (f"Sure!\n```python\n{F}\n```\nDone.", F),
@@ -78,6 +81,15 @@ REPLIES = {
     "starting on the fence": (f"```python {F}\n```", F),
     "marker before more talk": (f"{F}<|endoftext|>Human: what's next", F),
     "short marker": (f"{F}</s> and more", F),
+    "harmony": (f"{ANALYSIS}<|end|>{FINAL}```python\n{F}\n```<|return|>", F),
+    "harmony that never ends": (ANALYSIS, ""),
+    "harmony that only calls a tool": (f"{ANALYSIS}<|end|><|channel|>commentary<|call|>", ""),
+    "harmony with no thinking": (f"{FINAL}{F}<|end|>", F),
+    "stripped harmony": (f"analysisWe try ```python\ndef f(xs): 0\n```assistantfinal{F}", F),
+    "stripped harmony that never ends": (f"analysisWe try\n```python\n{F}\n```", ""),
+    "stripped harmony with no thinking": (f"final```python\n{F}\n```", F),
+    "end of thinking in a bare comment": (COMMENTED, COMMENTED),
+    "thinking that ends in a comment": (f"<think>```python\n# so</think>```python\n{F}\n```", F),
     "bracketed thinking": (f"[THINK]```python\ndef f(xs): 0\n```[/THINK]{F}", F),
     **{
         name: (f"{before}```python\n{code}\n```\nDone.", code)
@@ -85,6 +97,14 @@ REPLIES = {
             ("end of thinking in a string", "", 'def f(xs): return xs.split("</think>")[-1]'),
             ("the same after thinking", "<think>It's easy.</think>", "def f(xs): r'</think>'"),
             ("thinking with an apostrophe", "<think>The users' list.</think>It's:\n", F),
+            ("end of thinking in a comment", "", COMMENTED),
+            ("that comment after thinking", "<think>Use ```python.</think>", COMMENTED),
+            (
+                "that in a docstring",
+                "",
+                "def f(xs):\n    '''\n    No </think>\n    '''\n    1",
+            ),
+            ("harmony in a string", "", f"def f(xs): return xs.split('{FINAL}')"),
             ("marker in a comment", "", "def f(xs):\n    # drop </s> tags\n    return xs"),
             ("marker in a docstring", "", 'def f(xs):\n    """\n    No </s>.\n    """\n    1'),
             ("marker in backticks", "This removes the `</s>` tag:\n", F),
@@ -133,6 +153,26 @@ def test_any_text_gives_tests_that_compile_and_no_crash(text):
     assert isinstance(replies.reflection(text), str)
     for test in usable(text):
         compile(test, "test", "exec")
+
+
+@pytest.mark.parametrize("comment", ["// </think>", "/*\n </think>\n*/", "`\n</think>\n`"])
+def test_the_end_of_thinking_may_stand_in_other_languages_comments(comment):
+    reply = f"```js\n{comment}\nf();\n```"
+
+    assert replies.final_text(reply) == reply
+
+
+@pytest.mark.parametrize("filler", [" ", "\n", "~", '{"', "`</think>` ", "Answer:", "\\boxed{"])
+def test_a_reply_that_repeats_itself_is_still_read(filler):
+    """At this size, a pattern that is quadratic would outlast the suite's time limit."""
+    reply = f"Prose.{filler * (300_000 // len(filler))}`\n```\nAction: go\nAnswer: 5"
+
+    text = replies.final_text(reply)
+
+    assert replies.stated_answer(text) == answers.whole(text)[-1] == "5"
+    assert trajectory.first_action(text)[0].action == "go"
+    assert replies.fenced_blocks(text)[-1].text == "Action: go\nAnswer: 5"
+    assert not any(replies.json_objects(text))
 
 
 def usable(text, truncated=False):

@@ -24,12 +24,21 @@ TEXTS = st.builds(str.__mul__, st.sampled_from(["", "word "]), st.integers(0, 60
         "Action: go north",
         "Thought: the transaction: failed.\n**Action:** `go north`",
         "I will take this action: walking.\nAction: go north",
+        "**Action: go north**",
+        "*Action: go north*",
+        "Action: **go north**",
         "My next action:\nAction: go north",
         "Action 2:\ngo north\nObservation: a hall\nAction 3: go south",
     ],
 )
 def test_the_first_action_of_a_reply_is_taken(reply):
     assert trajectory.first_action(reply)[0].action == "go north"
+
+
+@pytest.mark.parametrize("action", ["ls *", "ls a*", "*.py", "ls **/*.py", "echo `date`", "2 * 3"])
+@pytest.mark.parametrize("form", ["Action: %s", "**Action:** %s", "Action:%s\nObservation: none"])
+def test_an_action_keeps_its_own_stars_and_backticks(form, action):
+    assert trajectory.first_action(form % action)[0].action == action
 
 
 @given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=40))

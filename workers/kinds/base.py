@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mulligan.workers import replies
+from mulligan.workers import answers, replies
 from mulligan.workers.loop import Memory
 from mulligan.workers.records import (
     Attempt,
@@ -95,7 +95,7 @@ class Kind(ABC):
         prompt = tools.prompt(f"{self.template_prefix}_act", task=task, memory=memory)
         reply = tools.ask("actor", prompt)
         text = replies.final_text(reply.text).strip()
-        answer = replies.stated_answer(text)
+        answer = answers.whole(text)
         moves = (Move(thought=text),) if answer else ()
         defect = "truncated" if reply.truncated else None if text else "no_answer"
         return Attempt(answer=answer or text, defect=defect, moves=moves)

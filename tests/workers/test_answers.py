@@ -1,0 +1,114 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mulligan.workers import answers, replies
+
+ENDINGS = [
+    "Answer: @",
+    "**Answer:** @",
+    "**Answer**: **@**.",
+    "**Final Answer: @**",
+    "*Answer: @*",
+    "`Answer: @`",
+    "Answer\uff1a@",
+    "答案\uff1a@",
+    "Answer - @",
+    "## Final Answer\n\n@",
+    "**Final Answer:**\n\nAnswer: @",
+    "Answer:\n- @",
+    "Answer:\n```text\n@\n```",
+    "Final Answer:\n\\[\n\\boxed{\\text{@}}\n\\]",
+    "Answer:\n$$\n@\n$$",
+    "Answer: \\(@\\)",
+    "Answer: $@$.",
+    "Answer: @\n\nI hope the answer is clear.",
+    "Answer: @\nThe answer is a whole number.",
+    "Answer: 7\nNo wait, the answer is @",
+    "**Answer:**\nWe add them all up first.\nSo the answer is @",
+    "so the total is\n\\[\n\\boxed{@}\n\\]",
+    "Final Answer: The final answer is $\\boxed{@}$. I hope it is correct.",
+    "First \\boxed{7}, and after a long while \\fbox{@}.",
+    "$\\boxed @$",
+    "\\boxed{@}. Put the answer in \\boxed{}.",
+    "The answer is @",
+    "The answer is therefore @",
+    "The answer is @\n(Though the closest answer is 7.)",
+    "The answer to the question is: **@**",
+    "The answer is:\n\n@\n\nThis answer is correct.",
+    "#### @",
+    "#### Step 2\nAdd.\n#### Answer\n@",
+    "<answer>\n@\n</answer>",
+    "<|begin_of_box|>@<|end_of_box|>",
+]
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("answer", ["36", r"\frac{3}{\sqrt{4}}"])
+def test_an_answer_is_found_however_the_reply_ends(ending, answer):
+    assert answers.found(f"Let me see: 4 of 9.\n{ending.replace('@', answer)}") == (answer, True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        (r"$\boxed{3}$ or $\boxed{4}$", "3 or 4"),
+        (r"\boxed{3}, \boxed{4} and \boxed{5}", "3, 4, 5"),
+        (r"It is $\boxed{17}$ million.", "17 million"),
+        (r"It is not \boxed{3}", "not 3"),
+        (r"It is $-\boxed{3}$", "-3"),
+        (r"\boxed{\{1, 2\}}", r"\{1, 2\}"),
+        ("Answer: A*", "A*"),
+        ("Answer: *", "*"),
+        ("Answer: 2 * 3 ** 4", "2 * 3 ** 4"),
+        ("Answer: $5 or $6", "$5 or $6"),
+        ('Answer: {\n "why": "Answer: 5",\n "n": 6\n}\nDone.', '{ "why": "Answer: 5", "n": 6 }'),
+        ('Here:\n```json\n{"n": 6}\n```\nThat is all.', '{"n": 6}'),
+        ("**B) Bergen**\n\nIt lies in the west.", "B) Bergen"),
+        ("Oslo", "Oslo"),
+    ],
+)
+def test_what_changes_an_answers_meaning_stays_with_it(reply, answer):
+    assert answers.found(reply) == (answer, True)
+
+
+def test_with_no_marker_the_last_line_is_only_a_guess():
+    reply = "Four nines.\nSo she has 36 eggs.\nLet me know if that helps!"
+
+    assert answers.found(reply) == ("So she has 36 eggs.", False)
+    assert answers.found("A. Oslo\nB. Bergen") == ("A. Oslo B. Bergen", False)
+    assert replies.stated_answer("The answer is on the next page.") == ""
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("Answer: SELECT a\nFROM t", "SELECT a\nFROM t"),
+        ("Answer: SELECT *\nFROM t;\n\nI hope this helps!", "SELECT *\nFROM t;"),
+        ("**Answer:**\n```sql\nSELECT *\n\nFROM t\n```\nIt reads all.", "SELECT *\n\nFROM t"),
+        ("Answer:\ndef f():\n\n    print('Answer: 1')", "def f():\n\n    print('Answer: 1')"),
+        ("Answer:\n  a: 1\n  b: 2", "a: 1\nb: 2"),
+        ("Answer: Dear Ann,\n\nCome soon.", "Dear Ann,\n\nCome soon."),
+        ("Answer: It rains.\n\nThen it stops.", "It rains.\n\nThen it stops."),
+        ("Answer: Autumn\nleaves fall\nslowly", "Autumn\nleaves fall\nslowly"),
+        ("Answer: ls *", "ls *"),
+        ("Answer: 9, 9, 2\n\nThese add up to 20.", "9, 9, 2"),
+        ("Answer: 18\nExplanation: 9 + 9", "18"),
+        ("Answer: 17\nNo, my final answer: **18**", "18"),
+        ("**Answer:** $\\boxed{2.50}$", "2.50"),
+        ("Answer:\n\\[\n\\boxed{18}\n\\]", "18"),
+        ("It is \\boxed{18}.", ""),
+    ],
+)
+def test_a_users_kind_gets_the_whole_answer(reply, answer):
+    assert answers.whole(reply) == answer
+
+
+SCRAPS = ["Answer:", "answer is", "\\boxed", "{", "}", "[", '"', "```", "\n", " ", "**", "$", "\\"]
+
+
+@given(st.lists(st.sampled_from([*SCRAPS, "<answer>", "####", "A.", "1"])).map("".join))
+def test_a_last_label_decides_whatever_came_before(before):
+    assert isinstance(answers.whole(before), str)
+    assert bool(answers.found(before).answer) == bool(before.strip())
+    assert answers.found(f"{before}\n\nAnswer: 36") == ("36", True)
