@@ -12,6 +12,8 @@ from mulligan.orchestrator.services.sandboxes import open_sandbox
 from mulligan.orchestrator.tasks.references import Findings, try_references
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.orchestrator.terminal import count, inert, say, some_of
+from mulligan.workers.kinds.qa.matching import comparer_for
+from mulligan.workers.kinds.qa.task import Gold
 
 
 def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
@@ -25,10 +27,13 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
         # What to search is the run's matter, and not the file's.
         lenient = settings.model_copy(update={"corpus": "any"})
         ids, signals, languages = [], [], Counter[str]()
+        matches = Counter[str]()
         for entry in tasks.chosen():
             ids.append(entry.id)
             signals.append(tasks.signals(entry, lenient))
             languages.update(filter(None, [tasks.kind.language(entry.task)]))
+            if isinstance(entry.key, Gold) and entry.key.answer is not None:
+                matches[comparer_for(entry.key, settings.match)] += 1
         if references and tasks.kind_name != "code":
             raise InputError(f"--references is for code tasks, and {path} holds {tasks.kind_name}")
         if references and ids:
@@ -44,6 +49,7 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
             "languages": languages,
             "steered_by": Counter(each.steered_by for each in signals),
             "graded_by": Counter(each.graded_by for each in signals),
+            "match": matches,
         }
         print(json.dumps(facts | ({"references": asdict(findings)} if findings else {})))
     else:
@@ -53,6 +59,7 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
         for each, number in Counter(signals).most_common():
             uses = f"steered by {each.steered_by}, graded by {each.graded_by}"
             lines.append(f"{number:,} {uses.replace('_', ' ')}")
+        lines += [f"{number:,} compared as {each}" for each, number in matches.most_common()]
         print(inert("\n  ".join([*lines, *(_describe(findings) if findings else ())])))
     return FAILED if findings and (findings.failing or findings.pass_an_empty_answer) else OK
 

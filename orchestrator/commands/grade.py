@@ -13,6 +13,7 @@ from mulligan.orchestrator.tasks.samples import NO_ANSWER, digest_of, read_sampl
 from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
 from mulligan.sandbox.cores import usable_cores
 from mulligan.workers.kinds.base import Signals
+from mulligan.workers.kinds.qa.task import Gold
 from mulligan.workers.records import NOTHING, Episode, Evaluation, Trial
 from mulligan.workers.settings import Settings
 
@@ -25,11 +26,12 @@ class GradingPlan(Plan):
     cannot_write_tests = "`grade` calls no model"
 
     def __init__(self, tasks: TaskSet, samples: Path, settings: Settings) -> None:
-        super().__init__(tasks, settings)
-        if tasks.kind_name != "code":
+        if (kind := tasks.kind_name) not in ("code", "qa"):
             raise InputError(
-                f"{tasks.path}: `grade` takes code tasks, and these are {tasks.kind_name}"
+                f"{tasks.path}: `grade` takes code and questions, and these are {kind}"
             )
+        super().__init__(tasks, settings)
+        self.calls_models = kind == "qa"  # it calls none, but their workers grade questions
         self._answers = read_samples(samples, tasks)
         counts = {entry.id: len(self._answers.get(entry.id, ())) for entry in tasks.chosen()}
         self.unanswered = [each for each, number in counts.items() if not number]
@@ -42,6 +44,8 @@ class GradingPlan(Plan):
         self.origin = {"file": samples.name, "digest": digest_of(self.digests)}
 
     def signals(self, entry: Entry) -> Signals:
+        if isinstance(entry.key, Gold) and entry.key.answer is None:
+            raise InputError(f"{self.tasks.path}:{entry.line}: `grade` needs the field `answer`")
         return replace(super().signals(entry), steered_by=NOTHING)
 
     def episode(self, entry: Entry, sample: int) -> Episode:

@@ -34,6 +34,15 @@ def typed(fields: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
+def typed_for_a_question(fields: dict[str, Any]) -> dict[str, Any]:
+    """Apart from `typed`, whose rows are digested: stored digests have these cells as text."""
+    texts = [name for name in ("choices", "schema") if isinstance(fields.get(name), str)]
+    found = fields | {name: _structure(fields[name]) for name in texts}
+    if isinstance(answer := fields.get("answer"), str) and answer.startswith(("{'", "[{'", "['")):
+        found["answer"] = _structure(answer)  # as pandas writes an object
+    return found
+
+
 def _structure(cell: str) -> Any:
     """A list or an object, as JSON or as pandas writes it; or else the text."""
     if not cell.lstrip().startswith(("[", "{")):

@@ -76,6 +76,8 @@ class Columns:
             ):
                 unused.remove(column)
                 meant[field] = column
+        if "choices" in absent and isinstance(fields.get("options"), list):  # as in MMLU-Pro
+            meant["choices"] = "options"
         for field, column in meant.items():
             hint = f"did you mean `{field}`? {mapping_flag(field, column)} would use it."
             self.remarks.append(Remark(line, f"the field `{column}` is not used; {hint}"))

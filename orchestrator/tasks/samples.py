@@ -11,17 +11,21 @@ from mulligan.orchestrator.formats.files import read_file
 from mulligan.orchestrator.formats.names import Names
 from mulligan.orchestrator.formats.rows import Row
 from mulligan.orchestrator.storage.folder import RunFolder
-from mulligan.orchestrator.storage.results import NOT_AN_ANSWER
+from mulligan.orchestrator.storage.results import NOT_AN_ANSWER, Result
 from mulligan.orchestrator.tasks.shapes import take_id
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.workers.kinds.base import TaskError
 from mulligan.workers.kinds.code import extract
+from mulligan.workers.kinds.qa.kind import attempt_in, with_its_choice
+from mulligan.workers.kinds.qa.task import Question
 from mulligan.workers.records import Attempt
 
 NO_ANSWER = Attempt(answer="", defect="no_answer")
 _IDS = ("task_id", "id", "name")
 # If a line has several, the first counts.
-_FORMS = {"solution": extract.solved, "completion": extract.completed, "reply": extract.answer}
+_CODE_FORMS = {"solution": extract.solved, "completion": extract.completed, "reply": extract.answer}
+_QUESTION_FORMS = ("reply", "completion", "solution")  # `export` writes the last
+_OF_A_TASK = {"question", "problem", "answer"}
 
 
 class Sample(NamedTuple):
@@ -44,6 +48,9 @@ def digest_of(*values: object) -> str:
 
 def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
     answers: dict[str, list[Sample]] = {}
+    forms, wanted = tuple(_CODE_FORMS), "a `completion`, a `solution` or a `reply`"
+    if tasks.kind_name == "qa":
+        forms, wanted = _QUESTION_FORMS, "a `reply`"
 
     @cache
     def task_of(task_id: str) -> Any:
@@ -53,21 +60,35 @@ def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
         task_id = take_id(row.fields, _IDS)
         if task_id not in tasks:
             raise TaskError(_unknown(task_id, tasks))
-        form = next((each for each in _FORMS if row.fields.get(each) is not None), None)
+        form = next((each for each in forms if row.fields.get(each) is not None), None)
         if form is None:
-            raise TaskError("it needs a `completion`, a `solution` or a `reply`")
-        if row.in_table and form == "completion":
+            raise TaskError(f"it needs {wanted}")
+        written = row.fields[form]
+        if tasks.kind_name == "qa":
+            if form == "solution" and not _OF_A_TASK.isdisjoint(row.fields):
+                raise TaskError("it needs a `reply`: its `solution` may be the benchmark's own")
+            attempt = _answer(written, form, task_of(task_id))
+        elif row.in_table and form == "completion":
             raise TaskError("a table's cells lose their indentation: give completions as JSONL")
-        code = written = row.fields[form]
-        if not isinstance(code, str):
-            raise TaskError(f"`{form}` must be text, not {type(code).__name__}")
-        if code.strip():
-            code = _FORMS[form](code, task_of(task_id))
-        attempt = Attempt(answer=code, defect=None if code.strip() else "no_code")
+        else:
+            attempt = _code(written, form, task_of(task_id))
         answers.setdefault(task_id, []).append(Sample(attempt, digest_of(form, written)))
 
-    read_file(path, Names(_FORMS, _IDS), take)
+    read_file(path, Names(forms, _IDS), take)
     return answers
+
+
+def _code(written: object, form: str, task: Any) -> Attempt:
+    if not isinstance(written, str):
+        raise TaskError(f"`{form}` must be text, not {type(written).__name__}")
+    code = _CODE_FORMS[form](written, task) if written.strip() else written
+    return Attempt(answer=code, defect=None if code.strip() else "no_code")
+
+
+def _answer(written: object, form: str, task: Question) -> Attempt:
+    if isinstance(written, bool) or not isinstance(written, str | int | float):
+        raise TaskError(f"`{form}` must be text, not {type(written).__name__}")
+    return attempt_in(str(written), task)
 
 
 def _from_run(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
@@ -83,8 +104,18 @@ def _from_run(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
         if result.answer is not None:
             defect = result.reason if result.reason in NOT_AN_ANSWER else None
             attempt = Attempt(answer=result.answer, defect=defect)
+            if isinstance(task := tasks[result.id].task, Question):
+                attempt = _read_again(result, attempt, task)
             own[result.sample] = Sample(attempt, digest_of(defect, result.answer))
     return answers
+
+
+def _read_again(result: Result, stored: Attempt, task: Question) -> Attempt:
+    """From the whole reply where that was one move, since we may now find more in it."""
+    moves = result.trials[(result.handed_in or 0) - 1].moves
+    if len(moves) == 1 and not moves[0].action and stored.defect in (None, "no_answer"):
+        return attempt_in(moves[0].thought, task)
+    return with_its_choice(stored, task) if stored.answer or stored.defect else NO_ANSWER
 
 
 def _unknown(task_id: str, tasks: TaskSet) -> str:

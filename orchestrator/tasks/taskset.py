@@ -14,7 +14,7 @@ from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.formats.files import name_of, read_file
 from mulligan.orchestrator.formats.rows import Row, UnreadableError
 from mulligan.orchestrator.storage.scratch import scratch_database
-from mulligan.orchestrator.tasks import shapes
+from mulligan.orchestrator.tasks import cells, shapes
 from mulligan.orchestrator.tasks.columns import Columns
 from mulligan.orchestrator.terminal import some_of
 from mulligan.workers import kinds
@@ -22,6 +22,7 @@ from mulligan.workers.kinds.base import Kind, MissingFieldError, Signals, TaskEr
 from mulligan.workers.records import Record
 from mulligan.workers.settings import Settings
 
+_OBJECTS = ("answer", "schema")
 _SCHEMA = """
 CREATE TABLE tasks (id TEXT UNIQUE, line, digest, split, task, key, extra);
 CREATE TABLE candidates (task, rank);
@@ -210,8 +211,15 @@ class TaskSet:
                 found[name] = beside if os.path.exists(beside) or not os.path.exists(path) else path
         return found
 
+    def _is_padded(self, fields: dict[str, Any]) -> bool:
+        """Whether an object may have nulls for the keys of other rows, as Parquet stores it."""
+        is_parquet = not {".parquet", ".pq"}.isdisjoint(map(str.lower, self.path.suffixes))
+        return is_parquet and any(isinstance(fields.get(it), dict | list) for it in _OBJECTS)
+
     def _read(self, fields: dict[str, Any]) -> tuple[Record, Record]:
         kind = self.kind
+        if self.kind_name == "qa":
+            fields = cells.typed_for_a_question(fields) | {"_padded": self._is_padded(fields)}
         try:
             task, key = kind.read(fields | self._files_of(fields))
             if self.kind_name not in kinds.OURS:  # what JSON cannot hold would fail in a worker

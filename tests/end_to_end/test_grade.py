@@ -203,3 +203,20 @@ def test_a_solution_that_is_only_a_body_continues_the_prompt(project):
     project.mulligan("grade", "tasks.jsonl", "samples.jsonl", "--out", "out")
 
     assert project.results()["f"]["status"] == "solved"
+
+
+def test_replies_to_questions_are_graded_as_match_says(project):
+    project.write_tasks(
+        {"id": "half", "question": "?", "answer": "0.5"},
+        {"id": "own", "question": "?", "answer": "0.5", "match": "number"},
+    )
+    replies = ["Answer: 0.5", r"So \boxed{\frac{1}{2}}", "<think>Answer: 0.5"]
+    samples = [{"id": name, "reply": each} for name in ("half", "own") for each in replies]
+
+    grade(project, *samples, flags=["--match", "text"])
+
+    assert [reason for _, reason in reasons(project)] == [
+        *(None, "wrong", "no_answer", None, None, "no_answer")
+    ]
+    a_benchmarks_row = {"id": "half", "problem": "?", "solution": r"\boxed{0.5}"}
+    assert "s.jsonl:1: it needs a `reply`" in grade(project, a_benchmarks_row, expect=2).stderr

@@ -172,3 +172,68 @@ def test_a_judge_that_cannot_be_read_is_our_error_and_is_asked_again(project, se
     assert project.results()["q1"]["status"] == "solved"
     assert [each.role for each in server.requests] == ["actor", "judge", "judge", "judge"]
     assert "It is a number." in server.requests[1].text
+
+
+TOTAL = {"type": "object", "properties": {"total": {"type": "integer"}}, "required": ["total"]}
+HARMONY = (
+    "<|channel|>analysis<|message|>Answer: 3<|end|><|start|>assistant<|channel|>final<|message|>"
+)
+# Each question's other fields, and the replies that it gets in turn.
+OF_EVERY_SORT = {
+    "boxed": ({"answer": r"2\sqrt{3}"}, [HARMONY + r"So it is $\boxed{\sqrt{12}}$.<|return|>"]),
+    "unmarked": ({"answer": 36}, ["Four nines.\nSo she has 36 eggs."]),
+    "symbols": ({"answer": "x+1"}, ["Answer: x-1", "Answer: 1 + x"]),
+    "wrong choice": ({"answer": "Bergen", "choices": ["Oslo", "Bergen"]}, ["Answer: (A)"]),
+    "two choices": ({"answer": "B", "choices": ["Oslo", "Bergen"]}, ["Answer: A or B", "Bergen"]),
+    "schema": (
+        {"answer": {"total": 918273}, "schema": TOTAL},
+        ['Answer: {"total": "many"}', 'Here:\n```json\n{\n  "total": 918273\n}\n```'],
+    ),
+}
+
+
+def test_each_sort_of_question_is_shown_steered_and_graded_in_its_own_way(project, serve):
+    def script(request):
+        if request.role == "reflector":
+            return "I slipped."
+        (name,) = (each for each in OF_EVERY_SORT if f"<{each}>" in request.text)
+        return OF_EVERY_SORT[name][1][request.is_repair]
+
+    def asked(name):
+        return [each.text for each in server.requests if f"<{name}>" in each.text]
+
+    def statuses():
+        return {name: each["status"] for name, each in project.results().items()}
+
+    server = serve(script)
+    project.write_tasks(
+        *({"id": name, "question": f"<{name}>"} | row for name, (row, _) in OF_EVERY_SORT.items())
+    )
+
+    project.run(server)
+
+    expected = dict.fromkeys(OF_EVERY_SORT, "solved") | {"wrong choice": "failed"}
+    assert statuses() == expected
+    assert [len(asked(each)) for each in ("boxed", "unmarked", "wrong choice")] == [1, 1, 1]
+    assert "A. Oslo\nB. Bergen" in asked("wrong choice")[0]
+    assert project.results()["wrong choice"]["steered_by"] == "nothing"
+    assert "did not name one choice" in asked("two choices")[-1]
+    assert json.dumps(TOTAL) in asked("schema")[0]
+    assert "$.total: 'many' is not of type 'integer'" in asked("schema")[-1]
+    assert not any("918273" in each.text for each in server.requests)
+    assert project.processes() == []
+
+    project.mulligan("grade", "tasks.jsonl", "out", "--out", "graded")
+    project.out = project.folder / "graded"
+    assert statuses() == expected
+
+
+def test_the_gold_answer_steers_a_choice_only_on_request(project, serve):
+    server = serve(lambda request: f"Action: Finish[{'B' if request.is_repair else 'Nile'}]")
+    project.write_tasks(RIVER | {"answer": "B", "choices": ["Nile", "Gaula"]})
+
+    said = project.run(server, "--steer", "gold", "--strategy", "last-attempt").stdout
+
+    assert [each["correct"] for each in project.results()["r"]["trials"]] == [False, True]
+    assert "A. Nile B. Gaula" in server.requests[0].text
+    assert "the gold answer told the loop when to stop" in said

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mulligan.workers import replies
+from mulligan.workers import answers, replies
 from mulligan.workers.evaluators import JUDGE
 from mulligan.workers.kinds.base import Kind, Signals, TaskError
-from mulligan.workers.kinds.qa import matching, react
+from mulligan.workers.kinds.qa import choices, matching, react, structured
+from mulligan.workers.kinds.qa.math_client import TooCostlyError
 from mulligan.workers.kinds.qa.task import FIELDS, Gold, Question, read
 from mulligan.workers.loop import Memory
 from mulligan.workers.records import NOTHING, Attempt, Evaluation, Grade, Move, Trial
@@ -16,6 +17,14 @@ from mulligan.workers.tools import Tools
 
 GOLD = "gold_answer"
 _NO_ANSWER = "The reply held no answer. End it with a line `Answer: <your answer>`."
+_NO_CHOICE = "The reply did not name one choice. End it with a line `Answer: <its letter>`."
+_FEEDBACK = {
+    "wrong": "The answer is wrong.",
+    "no_answer": _NO_ANSWER,
+    "timeout": "The answer could not be evaluated in time. Give it in its simplest form.",
+}
+_LONGEST_MASKED = 2000
+_LONGEST_SHOWN = 500
 
 
 class QuestionKind(Kind):
@@ -28,12 +37,19 @@ class QuestionKind(Kind):
         return read(row)
 
     def statement(self, task: Question) -> str:
+        return task.posed()
+
+    def subject(self, task: Question, tools: Tools) -> str:
         return task.question
 
     def masked(self, text: str, right: Attempt) -> str | None:
-        if matching.normalised(right.answer) in ("yes", "no"):  # a second guess, not a repair
+        answer = right.answer
+        if len(answer) > _LONGEST_MASKED:
             return None
-        return matching.masked(text, right.answer)
+        # These were a second guess, and not a repair.
+        if matching.is_yes_or_no(answer) or "choice" in right.facts or choices.named(answer):
+            return None
+        return matching.masked(text, answer)
 
     def signals(self, task: Question, key: Gold, settings: Settings) -> Signals:
         if key.answer is None:
@@ -43,9 +59,14 @@ class QuestionKind(Kind):
                     "(--judge-model or --rubric), or give --kind research"
                 )
             return Signals(JUDGE, JUDGE)
+        matching.comparer_for(key, settings.match)
         if settings.trial_limit == 1:
             return Signals(NOTHING, GOLD)
-        return Signals(JUDGE if settings.steer == JUDGE else GOLD, GOLD)
+        if settings.steer == JUDGE:
+            return Signals(JUDGE, GOLD)
+        if _gold_may_not_steer(key, settings):
+            return Signals(JUDGE if settings.names_a_judge else NOTHING, GOLD)
+        return Signals(GOLD if task.answer_schema is None else f"{GOLD}+schema", GOLD)
 
     def calls_for_an_attempt(self, task: Question, settings: Settings) -> tuple[int, int]:
         return 1, settings.max_steps if task.pages or settings.corpus or settings.search else 1
@@ -56,39 +77,90 @@ class QuestionKind(Kind):
             from mulligan.workers.search.index import Index
 
             library = Index.build(Passage(title, title, text) for title, text in task.pages)
+        # In `question`, a user's template shows the choices too. A search must fit on a line.
+        shown = task.model_copy(update={"question": task.posed(" " if library else "\n")})
         if library:
             reader = react.Reader(library, [title for title, _ in task.pages])
-            return react.answer(tools.prompt("qa_search", task=task, memory=memory), reader, tools)
-        reply = tools.ask("actor", tools.prompt("qa_act", task=task, memory=memory))
-        text = replies.final_text(reply.text).strip()
-        answer, moves = replies.stated_answer(text), (Move(thought=text),)
-        if answer or reply.truncated:
-            return Attempt(
-                answer=answer, defect="truncated" if reply.truncated else None, moves=moves
-            )
-        return Attempt(answer="", defect="no_answer", moves=moves, facts={"why": _NO_ANSWER})
+            prompt = tools.prompt("qa_search", task=shown, memory=memory)
+            return with_its_choice(react.answer(prompt, reader, tools), task)
+        reply = tools.ask("actor", tools.prompt("qa_act", task=shown, memory=memory))
+        attempt = attempt_in(reply.text, task)
+        if reply.truncated:
+            answer = "" if "unmarked" in attempt.facts else attempt.answer
+            return Attempt(answer=answer, defect="truncated", moves=attempt.moves)
+        return attempt
 
     def evaluate(self, task: Question, attempt: Attempt, tools: Tools) -> Evaluation:
-        if tools.episode.steered_by == JUDGE or _is_right(attempt, tools.key()):
+        schema = task.answer_schema
+        if schema is not None and (fault := structured.fault(attempt.answer, schema)):
+            if "unmarked" in attempt.facts:
+                return Evaluation(passed=False, score=0.0, feedback=_NO_ANSWER, reason="no_answer")
+            feedback = f"The answer does not fit the schema: {fault}"
+            return Evaluation(passed=False, score=0.0, feedback=feedback, reason="format")
+        if tools.episode.steered_by == JUDGE:
             return Evaluation(passed=True, score=1.0)
-        return Evaluation(passed=False, score=0.0, feedback="The answer is wrong.", reason="wrong")
+        gold = tools.key()
+        if _gold_may_not_steer(gold, tools.settings):
+            feedback = "Not checked: a verdict on one choice would give the others away."
+            return Evaluation(passed=False, score=0.0, feedback=feedback, checked=False)
+        if reason := _failure(attempt, gold, task, tools.settings):
+            return Evaluation(passed=False, score=0.0, feedback=_FEEDBACK[reason], reason=reason)
+        return Evaluation(passed=True, score=1.0)
 
     def grade(self, task: Question, trial: Trial, tools: Tools) -> Grade:
         gold, attempt = tools.key(), trial.attempt
         if gold.answer is None:
             return super().grade(task, trial, tools)
-        correct = _is_right(attempt, gold)
-        overlap = (
-            0.0 if attempt.defect or gold.arithmetic else matching.f1(attempt.answer, gold.answer)
-        )
+        comparer = matching.comparer_for(gold, tools.settings.match)
+        reason = attempt.defect or _failure(attempt, gold, task, tools.settings)
+        overlap = matching.f1(attempt.answer, gold.answer, comparer) if reason == "wrong" else 0.0
+        got = _shown(attempt.answer) if attempt.answer else "no answer"
         return Grade(
-            correct=correct,
-            reason=None if correct else attempt.defect or "wrong",
-            metrics={"f1": max(overlap, correct)},
-            group="yes_no" if matching.normalised(gold.answer) in ("yes", "no") else "other",
+            correct=not reason,
+            reason=reason,
+            metrics={"f1": overlap if reason else 1.0},
+            group="yes_no" if matching.is_yes_or_no(gold.answer) else "other",
+            match=comparer,
+            explanation=f"expected {_shown(gold.answer)}, got {got}" if reason else "",
         )
 
 
-def _is_right(attempt: Attempt, gold: Gold) -> bool:
-    answer = matching.only_number(attempt.answer) if gold.arithmetic else attempt.answer
-    return not attempt.defect and matching.matches(answer, str(gold.answer))
+def attempt_in(reply: str, task: Question) -> Attempt:
+    text = replies.final_text(reply).strip()
+    found = answers.found(text, wants_json=task.answer_schema is not None)
+    moves = (Move(thought=text),)
+    if not found.answer:
+        return Attempt(answer="", defect="no_answer", moves=moves, facts={"why": _NO_ANSWER})
+    facts = {} if found.sure else {"unmarked": True}
+    return with_its_choice(Attempt(answer=found.answer, moves=moves, facts=facts), task)
+
+
+def with_its_choice(attempt: Attempt, task: Question) -> Attempt:
+    """To ask again for one choice tells the model nothing of the gold answer."""
+    if attempt.defect or not task.choices:
+        return attempt
+    if letter := matching.letter_of(attempt.answer, task):
+        return attempt.model_copy(update={"facts": {"choice": letter}})
+    return attempt.model_copy(update={"defect": "no_answer", "facts": {"why": _NO_CHOICE}})
+
+
+def _gold_may_not_steer(gold: Gold, settings: Settings) -> bool:
+    """Told "wrong" a few times, any model finds the right choice."""
+    asked = gold.match if gold.match != "auto" else settings.match
+    return asked == "choice" and settings.steer != "gold"
+
+
+def _failure(attempt: Attempt, gold: Gold, task: Question, settings: Settings) -> str | None:
+    """The reason for which the answer is not right."""
+    try:
+        comparer = matching.comparer_for(gold, settings.match)
+        if matching.matches(attempt.answer, gold, task, comparer):
+            return None
+    except TooCostlyError:
+        return "timeout"
+    # A last line that is not the gold answer may be no answer at all.
+    return "no_answer" if "unmarked" in attempt.facts else "wrong"
+
+
+def _shown(answer: str) -> str:
+    return answer if len(answer) <= _LONGEST_SHOWN else f"{answer[:_LONGEST_SHOWN]} ..."
