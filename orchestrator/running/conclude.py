@@ -73,7 +73,7 @@ def _report_trouble(
         if stop.why == "misconfigured" and not ending.status.usage.calls:
             log.error(f"{stop.cause}\nNothing was spent.")
             return BAD_INPUT
-        if stop.service == MISSING:
+        if (stop.why, stop.service) == ("fault", MISSING):
             log.error(f"{stop.cause}\n{to_retry}")
             return FAILED
         patience = collector.settings.wait_for_model

@@ -3,7 +3,6 @@
 So a message that is lost or comes twice does no harm, and acknowledgements can be early.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -11,15 +10,15 @@ from typing import Any, get_args
 
 import redis
 import structlog
-from celery import Celery
+from celery import Celery, bootsteps
 from kombu import Queue
 from kombu.exceptions import OperationalError
 from kombu.transport import virtual
 
 from mulligan.workers.fleet.connection import broker_settings
 from mulligan.workers.fleet.orders import Orders
-from mulligan.workers.fleet.roster import queue_name
-from mulligan.workers.fleet.writes import is_news
+from mulligan.workers.fleet.roster import Roster, queue_name
+from mulligan.workers.fleet.writes import until_accepted, warn_of
 from mulligan.workers.records import Pool
 from mulligan.workers.routes import ROUTES, Route
 
@@ -68,21 +67,27 @@ class Consumer:
     def nudge_self(self, route: Route) -> None:
         try:
             self._send(route, self._orders.id)
-        except (redis.RedisError, OperationalError):
+        except (redis.RedisError, OperationalError) as error:
+            warn_of(error)
             # A full Redis takes no message, and only stages that run can make room in it.
             if self._without_a_message.acquire(blocking=False):
                 threading.Thread(target=self._run_unasked, args=[route], daemon=True).start()
 
-    def run(self) -> None:
+    def run(self, roster: Roster) -> None:
         # The bare controller: no banner, and no hold on our signals or logging.
         app: Any = self._app
         app.set_default()  # where pool threads look tasks up
         # Or messages that Redis will not take back would be dumped to a file.
         virtual.QoS.restore_at_shutdown = False
-        # While Redis refuses, Celery complains several times a second.
-        logging.getLogger("celery.worker.consumer.consumer").addFilter(
-            lambda record: is_news(str(record.msg))
-        )
+
+        class AwaitWrites(bootsteps.StartStopStep):
+            """Or Celery would start over several times a second, and grow each time."""
+
+            def start(self, parent: Any) -> None:
+                if parent.restart_count:
+                    until_accepted(roster.try_writes)
+
+        app.steps["consumer"].add(AwaitWrites)
         app.WorkController(
             pool_cls="threads",
             concurrency=self._orders.slots,

@@ -30,7 +30,7 @@ class Process(Record):
     refusals: dict[str, str]
     """Why it does not serve a run."""
     waiting: str | None = None
-    """What Redis says, if it refuses a write that a stage waits for."""
+    """What Redis says, if it refuses a command that the process waits for."""
 
 
 @dataclass(frozen=True)

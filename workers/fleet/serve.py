@@ -16,6 +16,7 @@ from mulligan.workers.fleet.app import Consumer
 from mulligan.workers.fleet.connection import connect
 from mulligan.workers.fleet.keeper import Keeper
 from mulligan.workers.fleet.orders import Orders
+from mulligan.workers.fleet.roster import Roster
 
 # A model call in flight is being paid for; a test run is not.
 GRACE_SECONDS = {"model": 5.0, "sandbox": 0.0}
@@ -23,7 +24,8 @@ _LONGEST_LEAVING = 7.0
 
 
 def serve(orders: Orders) -> None:
-    keeper = Keeper(connect(orders.url), orders)
+    client = connect(orders.url)
+    keeper = Keeper(client, orders)
     told_to_leave = threading.Event()
 
     def watch_stdin() -> None:
@@ -45,7 +47,7 @@ def serve(orders: Orders) -> None:
     for target in (watch_stdin, leave, keeper.keep_leases, look_for_work):
         threading.Thread(target=target, daemon=True).start()
     try:
-        consumer.run()
+        consumer.run(Roster(client))
     except BaseException:
         structlog.get_logger().exception("Celery has stopped")
     _leave(keeper, orders, 1)

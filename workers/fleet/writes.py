@@ -57,17 +57,11 @@ def why_waiting() -> str | None:
 
 
 def warn_of(error: Exception) -> None:
-    if is_news(type(error).__name__):
+    """Once in a while, though every thread meets the same refusal each second."""
+    now, kind = time.monotonic(), type(error).__name__
+    if kind not in _warned_at or now - _warned_at[kind] > _SECONDS_BETWEEN_WARNINGS:
+        _warned_at[kind] = now
         log.warning(f"a worker is waiting for Redis: {cause_of(error)}")
-
-
-def is_news(topic: str) -> bool:
-    """True once in a while, though every thread meets the same refusal each second."""
-    now = time.monotonic()
-    if topic in _warned_at and now - _warned_at[topic] < _SECONDS_BETWEEN_WARNINGS:
-        return False
-    _warned_at[topic] = now
-    return True
 
 
 def write_even_if_full(client: Any, command: str, key: str, *arguments: str | float) -> None:
