@@ -11,7 +11,7 @@ from mulligan.orchestrator.storage.folder import RunFolder
 from mulligan.orchestrator.storage.results import Result
 from mulligan.orchestrator.terminal import count, dollars, inert, some_of
 from mulligan.workers import trajectory
-from mulligan.workers.records import Call, Episode
+from mulligan.workers.records import Call, Episode, text_in
 
 
 def show(path: Path, task_id: str, prompts: bool, explain: bool) -> int:
@@ -83,7 +83,7 @@ def _sections(result: Result, several: bool) -> Iterator[str]:
 def _calls(calls: list[Call]) -> Iterator[str]:
     for call in calls:
         for message in call.messages:
-            yield _titled(f"[{call.step}] {message['role']}", message["content"])
+            yield _titled(f"[{call.step}] {message['role']}", text_in(message))
         reply = call.reply
         if reply.reasoning:
             yield _titled(f"[{call.step}] reasoning", reply.reasoning)

@@ -5,7 +5,7 @@ from typing import Any
 
 from mulligan.orchestrator.storage.episodes import first_prompt
 from mulligan.orchestrator.storage.results import Result, TrialResult
-from mulligan.workers.records import Call
+from mulligan.workers.records import Call, text_in
 
 _MOST_LINES_COMPARED = 2000
 
@@ -27,7 +27,7 @@ def of_episode(title: str, result: Result, calls: list[Call]) -> dict[str, Any]:
     details = result.model_dump(exclude={"format", "answer", "best_so_far"})
     for at, trial in enumerate(result.trials):
         details["trials"][at]["diff"] = _diff(result.trials[at - 1], trial) if at else None
-    asked = [each["content"] for each in first_prompt(calls) if each["role"] == "user"]
+    asked = [text_in(each) for each in first_prompt(calls) if each["role"] == "user"]
     return details | {"title": title, "task": "".join(asked[-1:]), "calls": _calls(calls)}
 
 
@@ -54,7 +54,7 @@ def _calls(calls: list[Call]) -> list[dict[str, Any]]:
                 "step": call.step,
                 "model": call.reply.model,
                 "continues": continues,
-                "messages": [[each["role"], each["content"]] for each in messages],
+                "messages": [[each["role"], text_in(each)] for each in messages],
                 "reasoning": call.reply.reasoning,
                 "reply": call.reply.with_tool_calls,
             }

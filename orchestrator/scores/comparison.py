@@ -40,11 +40,13 @@ class Side:
         self.file_digest = record["tasks"]["digest"]
         self.digests = folder.digests("task")
         self.graders: set[str] = set()
+        self.unsent: set[str] = set()
         size = Size(**record["size"])
         found: dict[str, dict[int, _Episode]] = defaultdict(dict)
         for each in folder.results():
             found[each.id][each.sample] = _Episode(each.status, each.first_try, each.usage)
             self.graders.add(each.graded_by)
+            self.unsent.update(each.unsent)
         self.pending = size.episodes - sum(map(len, found.values()))
         self.errors = {
             task for task, own in found.items() if any(it.status == "error" for it in own.values())
@@ -148,6 +150,8 @@ def cautions(sides: Sequence[Side]) -> list[str]:
     for each in sides:
         if each.pending:
             found.append(f"{each.name} is unfinished: {count(each.pending, 'episode')} to go.")
+        if refused := " and ".join(map(flag_of, sorted(each.unsent))):
+            found.append(f"In {each.name} a server refused {refused}, so that had no effect.")
         if each.settings.memory == "shared":
             found.append(
                 f"{each.name} shared memory among its tasks, so they are not independent and the "

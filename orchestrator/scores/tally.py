@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
+from mulligan.orchestrator.options import flag_of
 from mulligan.orchestrator.scores.stats import interval, pass_at_k
 from mulligan.orchestrator.storage.results import EXAMPLES, FORMAT, Result
 from mulligan.orchestrator.storage.size import Size
@@ -97,6 +98,7 @@ class Tally:
         self._false_positives = self._false_negatives = 0
         self._memory = Counter(episodes_shown_lessons=0, lessons_learned=0)
         self._remarks = Counter[str]()
+        self._unsent: set[str] = set()
         self._rescued = Counter(repaired=0, asked_again=0)
         self._matches, self._isolation = Counter[str](), Counter[str]()
         self._reasons = Counter[str]()
@@ -141,6 +143,7 @@ class Tally:
 
     def _count_remarks(self, result: Result) -> None:
         wrote_none, trials = result.generated_tests == [], result.trials
+        self._unsent.update(result.unsent)
         self._remarks.update(
             despite_given_tests=result.is_false_negative and result.steered_by == "given_tests",
             no_tests=wrote_none and not result.examples,
@@ -200,6 +203,10 @@ class Tally:
         ]
         if ("judge", "gold_answer") in self._signals:
             notes.append("A judge steered, and the gold answers only graded.")
+        notes += [
+            f"A server refused {flag_of(name)}, so it was not sent."
+            for name in sorted(self._unsent)
+        ]
         return notes + [
             note.format(count(self._remarks[name], noun))
             for name, (noun, note) in _REMARKS.items()

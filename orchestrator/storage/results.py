@@ -7,6 +7,7 @@ from mulligan.workers import doubt
 from mulligan.workers.fleet.entries import Stored
 from mulligan.workers.loop import handed_in
 from mulligan.workers.records import (
+    NO_ATTEMPT,
     NOTHING,
     Call,
     Episode,
@@ -24,7 +25,7 @@ Format = Literal[1]
 FORMAT: Format = 1
 NOT_AN_ANSWER = ("no_code", "truncated", "no_answer", "filtered")
 EXAMPLES = "prompt_examples"
-_UNUSABLE_REPLY = (*NOT_AN_ANSWER, "invalid_reply", "too_long")
+_UNUSABLE_REPLY = (*NO_ATTEMPT, "too_long")
 _GENERATED = "generated_tests"
 
 Doubt = Literal["suspect", "flaky"]
@@ -79,6 +80,8 @@ class Result(Record):
     """For code: whether any test that graded it ran in the answer's process."""
     only_reasoning: int = 0
     """How many replies held reasoning and nothing else, though they were not cut off."""
+    unsent: list[str] = []
+    """Sampling settings that were left out of a call, since its server refuses them."""
 
     @property
     def key(self) -> str:
@@ -162,6 +165,7 @@ def result_of(ended: Stored, kind: str) -> Result:
         match=grade.match if grade else None,
         isolation=grade.isolation if grade else None,
         only_reasoning=sum(_is_only_reasoning(call.reply) for call in ended.calls),
+        unsent=sorted({name for call in ended.calls for name in call.reply.unsent}),
     )
 
 

@@ -58,7 +58,7 @@ def test_compare_pairs_tasks_leaves_errors_out_and_warns(project, serve):
     def script(request):
         n, model = int(re.search(r"twice (\d+)", request.text)[1]), request.body["model"]
         if (n, model) == (0, "b"):
-            return Failure(400, "content filter")
+            return Failure(400, "too long")
         return right_answer(request) if (model == "a") == (n == 1) else "Answer: -1"
 
     server = serve(script)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mulligan.orchestrator.report.details import tags_of
+from mulligan.orchestrator.report.details import of_episode, tags_of
 from mulligan.orchestrator.scores.stats import pass_at_k
 from mulligan.orchestrator.scores.summary import describe, summarise
 from mulligan.orchestrator.scores.tally import Tally
@@ -136,3 +136,23 @@ def test_a_reply_that_came_only_as_reasoning_is_named_and_counted():
 
     assert "In 1 call the server sent the whole reply as reasoning" in said
     assert "3 calls, 27 tokens in (6 cached), 21 out (15 reasoning)" in said
+
+
+def test_a_setting_that_was_not_sent_is_named():
+    reply = Reply(text="x", truncated=False, model="m", usage=Usage(), unsent=["top_p"])
+
+    notes = summary_of([result(episode("a", True), reply)])["notes"]
+
+    assert notes == ["A server refused --top-p, so it was not sent."]
+
+
+def test_a_message_in_parts_or_with_no_content_is_shown():
+    parts = {"role": "user", "content": [{"type": "text", "text": "Hello."}]}
+    messages = [parts, {"role": "assistant", "content": None}]
+    reply = Reply(text="x", truncated=False, model="m", usage=Usage(), reasoning="Hm.")
+    call = Call(id="", step="act.1", role="actor", digest="", at=0, messages=messages, reply=reply)
+
+    shown = of_episode("", result(episode("a", True)), [call])
+
+    assert shown["calls"][0]["messages"] == [["user", "Hello."], ["assistant", ""]]
+    assert (shown["task"], shown["calls"][0]["reasoning"]) == ("Hello.", "Hm.")
