@@ -55,7 +55,8 @@ def ablate(path: Path, config: Config, named: str | None, dry_run: bool) -> int:
                 return code
             worst = max(worst, code)
     try:
-        print(inert(describe_ablation(ablation.figures(out, ablation.sides(out)))))
+        figures = ablation.figures(out, ablation.sides(out))
+        print(inert("\n".join([describe_ablation(figures), *figures["warnings"]])))
     except InputError as error:  # it is too late to say that nothing was spent
         print(error)
     return worst

@@ -203,10 +203,8 @@ class Tally:
         ]
         if ("judge", "gold_answer") in self._signals:
             notes.append("A judge steered, and the gold answers only graded.")
-        notes += [
-            f"A server refused {flag_of(name)}, so it was not sent."
-            for name in sorted(self._unsent)
-        ]
+        for flag in map(flag_of, sorted(self._unsent)):
+            notes.append(f"A server refused {flag}, so it was not sent.")
         return notes + [
             note.format(count(self._remarks[name], noun))
             for name, (noun, note) in _REMARKS.items()
