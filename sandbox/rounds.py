@@ -2,10 +2,10 @@
 
 import re
 import signal
-import uuid
 from typing import Any
 
 from mulligan.sandbox.languages import LANGUAGES
+from mulligan.sandbox.languages.base import Order
 from mulligan.sandbox.session import Session
 from mulligan.sandbox.types import MIB, IOTest, Job, Limits, Outcome, Report, Verdict
 
@@ -15,48 +15,85 @@ _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
 
 def run_tests(session: Session, job: Job, limits: Limits) -> Report:
-    tests = [_order(job, test) for test in job.tests]
+    stops = job.stop_at_failure or not job.explain
+    first, again = _play(session, job, _orders(job, job.same_process), stops, limits)
+    if not again:
+        return first
+    # With those that passed before them, which may have left variables or changed the answer.
+    outcomes = list(first.outcomes)
+    rerun = [at for at in range(max(again) + 1) if outcomes[at].verdict is Verdict.PASS]
+    orders = _orders(job, True)
+    second = _play(session, job, [orders[at] for at in rerun], False, limits)[0].outcomes
+    unreached = [_interruption("total", limits)] * (len(rerun) - len(second))
+    for at, outcome in zip(rerun, [*second, *unreached], strict=True):
+        # A pass apart from the answer is only ever taken away here, so no answer gains by it.
+        refuted = outcome.verdict in (Verdict.WRONG, Verdict.EXCEPTION)
+        if again.get(at) == "move" or (at in again and refuted):
+            outcomes[at] = outcome
+    failures = [at for at, each in enumerate(outcomes) if each.verdict is not Verdict.PASS]
+    return Report(
+        tuple(outcomes[: failures[0] + 1] if stops and failures else outcomes), first.total
+    )
+
+
+def _play(
+    session: Session, job: Job, orders: list[Order], stops: bool, limits: Limits
+) -> tuple[Report, dict[int, str]]:
+    """The report, and the tests that must run `again` in the answer's process: one that had to
+    `move` there has no verdict yet, and one that passed on stand-ins is to `confirm`."""
     request: dict[str, Any] = vars(job) | {
-        "programs": not isinstance(tests[0], str),
+        "programs": "program" in orders[0],
         "symptoms": LANGUAGES[job.language].symptoms,
+        "stop_at_failure": stops,
         "cpu_seconds": limits.cpu_seconds,
-        "total_seconds": limits.total_seconds(len(tests)),
+        "total_seconds": limits.total_seconds(len(orders)),
         "output": limits.output,
     }
-    outcomes: list[Outcome] = []
-    while remaining := tests[len(outcomes) :]:
+    results: list[dict[str, Any]] = []
+    loaded = True
+    while remaining := orders[len(results) :]:
         *messages, end = session.play_round(request | {"tests": remaining})
         request["total_seconds"] -= end["seconds"]
-        load = next((_outcome(each, "load") for each in messages if "load" in each), None)
-        if load is None or load.verdict is not Verdict.PASS:
-            failure = load or _interruption(end["cause"], limits)
-            return Report((*outcomes, failure), len(tests), loaded=bool(outcomes))
-        reported = [each for each in messages if "test" in each][: len(remaining)]
-        outcomes += [_outcome(each, "test") for each in reported]
-        if len(reported) < len(remaining) and not (reported and reported[-1].get("last")):
-            outcomes.append(_interruption(end["cause"], limits))
-        failed = any(outcome.verdict is not Verdict.PASS for outcome in outcomes)
-        if failed and (not job.explain or request["total_seconds"] <= 0):
+        interruption = vars(_interruption(end["cause"], limits))
+        load = next((each for each in messages if each.get("step") == "load"), interruption)
+        if load.get("verdict") != Verdict.PASS:
+            loaded = bool(results)
+            results.append(load)
             break
-    return Report(tuple(outcomes), len(tests))
+        reported = [each for each in messages if each.get("step") == "test"][: len(remaining)]
+        results += reported
+        if len(reported) < len(remaining) and not (reported and reported[-1].get("last")):
+            results.append(interruption)
+        failed = any(each.get("verdict") != Verdict.PASS for each in results)
+        if failed and (stops or request["total_seconds"] <= 0):
+            break
+    outcomes = tuple(map(_outcome, results, orders))
+    again = {at: each["again"] for at, each in enumerate(results) if each.get("again")}
+    return Report(outcomes, len(orders), loaded), again
 
 
-def _order(job: Job, test: str | IOTest) -> str | dict[str, Any]:
-    """A test as the guest takes it."""
+def _orders(job: Job, same_process: bool) -> list[Order]:
     language = LANGUAGES[job.language]
-    if isinstance(test, IOTest):
-        return {"program": vars(language.whole_program(job)), **vars(test)}
-    if language.test_program is None:
-        return test
-    seal = f"/tmp/{uuid.uuid4().hex}"
-    return {"program": vars(language.test_program(job, test, seal)), "seal": seal}
+    if not isinstance(job.tests[0], IOTest):
+        return language.orders(job, same_process)
+    program = vars(language.whole_program(job))
+    return [{"program": program, "same_process": False, **vars(test)} for test in job.tests]
 
 
-def _outcome(message: dict[str, Any], field: str) -> Outcome:
-    verdict = _VERDICTS.get(str(message[field]), Verdict.CRASH)
-    # Addresses differ between runs, and the same failure should always read the same.
-    detail = _ADDRESS.sub("", str(message.get("detail", ""))[:_LONGEST_DETAIL])
-    return Outcome(verdict, detail.encode(errors="backslashreplace").decode())
+def _outcome(result: dict[str, Any], order: Order) -> Outcome:
+    got = result.get("got")
+    return Outcome(
+        _VERDICTS.get(str(result.get("verdict")), Verdict.CRASH),
+        # Addresses differ between runs, and the same failure should always read the same.
+        _ADDRESS.sub("", _as_text(result.get("detail", ""))),
+        got=None if got is None else _as_text(got),
+        same_process=order["same_process"],
+        broken_test=bool(result.get("broken_test")),
+    )
+
+
+def _as_text(value: object) -> str:
+    return str(value)[:_LONGEST_DETAIL].encode(errors="backslashreplace").decode()
 
 
 def _interruption(cause: str | int, limits: Limits) -> Outcome:

@@ -92,7 +92,7 @@ class Job:
     stop_at_failure: bool = False
     """End the job at the first failure, even if it is explained."""
     same_process: bool = False
-    """Run the tests beside the answer, which can then read them and fake a pass."""
+    """Run every test in the answer's process, and not only those that need it."""
     time_tests: bool = True
     """False if the tests run a reference: the answer then gets four times their CPU time extra."""
     tolerance: float | None = None
@@ -109,6 +109,8 @@ class Outcome:
     """The value that the test refused, as text; None if there was none, or it is not known."""
     same_process: bool = field(default=False, compare=False)
     """The test ran in the answer's process."""
+    broken_test: bool = field(default=False, compare=False)
+    """It is the test that does not compile, and not the answer."""
 
 
 @dataclass(frozen=True)

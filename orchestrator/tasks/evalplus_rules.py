@@ -47,7 +47,7 @@ def agrees(answer: Callable[..., Any], task_json: str) -> bool:
             if tolerance and not same:
                 same = type(got) is type(expected) and close(got, expected, tolerance)
         if not same:
-            raise AssertionError(f"for {str(raw)[:100]}, expected {str(expected)[:100]}")
+            raise AssertionError(f"for {raw!r:.80}, expected {expected!r:.80}, got {got!r:.80}")
     return True
 
 

@@ -20,6 +20,8 @@ class Importer:
 
     def exec_module(self, module: object) -> None:
         name = vars(module)["__name__"].rpartition(".")[2]
+        # A copy, since an answer in the same process may replace the real ones.
+        vars(module)["__builtins__"] = dict(vars(sys.modules["builtins"]))
         exec(marshal.loads(self.modules[name]), vars(module))
 
 

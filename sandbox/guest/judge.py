@@ -26,7 +26,7 @@ def accepts(given: str, expected: str, printed: str, job: dict[str, Any]) -> boo
             raise TypeError(f"it returned {type(verdict).__name__}, and not True or False")
         return bool(verdict)
     if job["tolerance"] is None:
-        return _lines(expected) == _lines(printed)
+        return lines(expected) == lines(printed)
     wanted, got = expected.split(), printed.split()
     return len(wanted) == len(got) and all(
         a == b or _close(a, b, job["tolerance"]) for a, b in zip(wanted, got)
@@ -34,7 +34,7 @@ def accepts(given: str, expected: str, printed: str, job: dict[str, Any]) -> boo
 
 
 def describe(expected: str, printed: str) -> str:
-    wanted, got = _lines(expected), _lines(printed)
+    wanted, got = lines(expected), lines(printed)
     where = ""
     if len(expected) > 200 and wanted != got:
         line = next(
@@ -46,7 +46,7 @@ def describe(expected: str, printed: str) -> str:
     )
 
 
-def _lines(text: str) -> list[str]:
+def lines(text: str) -> list[str]:
     lines = text.replace("\r\n", "\n").replace("\r", "\n").rstrip().split("\n")
     return [line.rstrip() for line in lines]
 

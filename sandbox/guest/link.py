@@ -1,148 +1,109 @@
-"""Calls between the tester and the answerer, in both directions."""
+"""The tester's calls to the answerer. It trusts nothing that comes back."""
 
 from __future__ import annotations
 
-import io
+import builtins
+import marshal
 import os
-import sys
-from _thread import RLock
+import time
 
-from mulligan.sandbox.guest import values, wire
-from mulligan.sandbox.guest.codec import Codec
-from mulligan.sandbox.guest.proxies import SPECIAL_METHODS, Registry
+from mulligan.sandbox.guest import codec, values, wire
+from mulligan.sandbox.guest.remote import Remote, copy_of_subclass, mirror_error
+from mulligan.sandbox.guest.scope import names_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any, NoReturn
 
-ANSWER_FILE = "/tmp/solution.py"
+# What crossing costs. These are estimates and not timings, so that load decides nothing.
+_SECONDS = {"calls": 120e-6, "bytes": 120e-9}
+_SMALL_REPLY = 64
+
+
+class Moved(BaseException):
+    """The test has to start again in the answer's process. Only its own values can cause this."""
 
 
 class Link:
-    """One end of the conversation. A `guarded` end trusts nothing that the other end says.
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+        self._codec = codec.Codec(self._describe, self._build)
+        self._remotes: dict[int, Any] = {}
+        self.receiving = False
+        self.begin(0.0, [])
 
-    `broken` is called when the other end has gone or talks nonsense, and must not return: as an
-    exception, a test could catch it and pass.
-    """
+    def begin(self, seconds: float, counted: list[str]) -> None:
+        """Start a test, which moves once the `counted` costs of copying pass `seconds`."""
+        self._seconds_left = seconds
+        self._rates = [_SECONDS[name] * (name in counted) for name in ("calls", "bytes")]
+        self._took_object = self._codec.took_numpy = self.moved = False
 
-    def __init__(self, fds: tuple[int, int], guarded: bool, broken: Callable[[], NoReturn]) -> None:
-        self._incoming, self._outgoing = fds
-        self._broken = broken
-        self._lock = RLock()
-        self._pid = os.getpid()
-        self._stdout = sys.stdout
-        self.registry = Registry(self.ask, guarded)
-        self.services: dict[str, Callable[..., Any]] = {}
+    @property
+    def approximated(self) -> bool:
+        """Whether the test has worked on something that only resembles the answer's value."""
+        return self._took_object or self._codec.took_numpy
 
     def ask(self, operation: str, *args: Any) -> Any:
-        codec = Codec(self.registry)
-        capturing = self.registry.guarded and sys.stdout is not self._stdout
-        with self._lock:
-            self._send(["ask", operation, codec.pack(args), capturing])
-            reply = self.serve()
-            try:
-                raised, packed, printed, where = reply
-                value = codec.unpack(packed)
-                if raised:
-                    vars(value)["_where"] = str(where)
-            except Exception:
-                self._broken()
-        if capturing:
-            sys.stdout.write(printed)
-        if raised:
-            raise value
+        if self.receiving:
+            _give_up()
+        self._took_object |= operation not in ("call", "global")
+        request = self._codec.dump((operation, *args), self._charge) + self._codec.release()
+        self.receiving, self._codec.took_changes = True, False
+        try:
+            wire.send(self._outgoing, request)
+            reply = wire.receive(self._incoming)
+            raised, value = self._codec.load(reply)
+            error = mirror_error(*value) if raised else None
+        except BaseException:
+            _give_up()
+        self.receiving = False
+        if self._codec.took_changes and len(reply) > len(request) + _SMALL_REPLY:
+            self._rates = [0, 0]  # the answer now has a say in how much is copied
+        if error is not None:
+            raise error
         return value
 
-    def serve(self) -> list[Any]:
-        """Answer the other end's calls until it sends a reply."""
-        while True:
-            try:
-                kind, *message = wire.receive(self._incoming)
-                if kind == "reply":
-                    return list(message)
-                self._answer(*message)
-            except Exception:
-                self._broken()
+    def _charge(self, size: int) -> None:
+        self._seconds_left -= self._rates[0] + self._rates[1] * size
+        if self.moved or self._seconds_left < 0:
+            self._move()
 
-    def _send(self, message: list[Any]) -> None:
-        if os.getpid() != self._pid:  # a forked child that ran past the end of the function
-            os._exit(0)
-        try:
-            wire.send(self._outgoing, message)
-        except OSError:
-            self._broken()
+    def _move(self) -> NoReturn:
+        self.moved = True
+        raise Moved
 
-    def _answer(self, operation: str, packed: list[Any], capture: bool) -> None:
-        codec = Codec(self.registry)
-        args = codec.unpack(packed)
-        stdout, printed = sys.stdout, io.StringIO()
-        if capture:
-            sys.stdout = printed
-        try:
-            value = self._perform(operation, *args)
-            # `node.children.append(x)` must reach the real list, not a copy of it.
-            part_of_an_object = operation in ("getattr", "global") or (
-                operation == "special" and args[1].startswith(("__getitem", "__i"))
-            )
-            reply = [False, codec.pack(value, part_of_an_object), printed.getvalue(), ""]
-        except BaseException as error:
-            where = locate(error)
-            error.__traceback__ = None  # frees the frames, which matters after a MemoryError
-            reply = [True, codec.pack(error), printed.getvalue(), where]
-        if capture:
-            sys.stdout = stdout
-        self._send(["reply", *reply])
+    def _describe(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is Remote or kind.__module__ == Remote.__module__:
+            return "yours", value._handle
+        # A copy of an array has no views. But an answer that sends arrays must not move the test.
+        if (self._codec.took_numpy or kind.__module__ != "numpy") and (
+            copy := codec.as_copy(value)
+        ):
+            return copy
+        if kind is type(len) and value.__self__ is builtins:
+            return "builtin", value.__name__
+        if kind is type(_give_up) and _stands_alone(value):
+            return "function", marshal.dumps(value.__code__), value.__defaults__
+        return self._move()
 
-    def _perform(self, operation: str, *args: Any) -> Any:
-        if operation in self.services:
-            return self.services[operation](*args)
-        target = args[0]
-        if self.registry.guarded:
-            self._check_allowed(operation, *args)
-        if operation == "call":
-            return target(*args[1], **args[2])
-        if operation == "special":
-            return getattr(type(target), args[1])(target, *args[2:])
-        if operation == "plain":
-            return values.as_plain(target)
-        if operation == "copy":
-            import copy
-
-            return copy.deepcopy(target) if args[1] else copy.copy(target)
-        if operation == "await":
-            import asyncio
-
-            return asyncio.run(target)
-        return _ATTRIBUTE_OPERATIONS[operation](*args)
-
-    def _check_allowed(self, operation: str, target: Any, name: Any = "", *_: Any) -> None:
-        """The answer may use what a test handed it, but not climb from there to the test."""
-        if not self.registry.has_lent(target):
-            raise TypeError("not an object that the test passed")
-        if operation == "special" and name not in SPECIAL_METHODS:
-            raise AttributeError(name)
-        if operation in _ATTRIBUTE_OPERATIONS:
-            internal = name.startswith("__") and name not in ("__name__", "__qualname__", "__doc__")
-            reads_attributes = name.startswith("format") and issubclass(
-                target if isinstance(target, type) else type(target), str
-            )
-            if type(name) is not str or internal or reads_attributes:
-                raise AttributeError(name)
+    def _build(self, name: str, handle: int, title: str, base: str | None, data: Any) -> Any:
+        self._took_object = True
+        if handle not in self._remotes:
+            remote = Remote(self, handle, values.PLAIN_TYPES[base] if base else None, data)
+            is_copy = name == "subclass"
+            self._remotes[handle] = copy_of_subclass(remote, title, data) if is_copy else remote
+        return self._remotes[handle]
 
 
-_ATTRIBUTE_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "getattr": getattr,
-    "setattr": setattr,
-    "delattr": delattr,
-}
+def _stands_alone(function: Any) -> bool:
+    """Such as `lambda x: x + 1`: its code is all there is to it, and leads nowhere."""
+    extras = function.__closure__ or function.__kwdefaults__ or function.__annotations__
+    uses_globals = not function.__globals__.keys().isdisjoint(names_in(function.__code__))
+    return not (extras or uses_globals or vars(function))
 
 
-def locate(error: BaseException, filename: str = ANSWER_FILE) -> str:
-    """The number of the innermost line of a file that an exception passed through."""
-    line, trace = "", error.__traceback__
-    while trace:
-        if trace.tb_frame.f_code.co_filename == filename:
-            line = str(trace.tb_lineno)
-        trace = trace.tb_next
-    return line
+def _give_up() -> NoReturn:
+    """The answerer has gone or talks nonsense. An exception would let a test catch it and pass."""
+    time.sleep(0.25)  # lets the supervisor see how the answerer died, and say so
+    os._exit(1)

@@ -12,13 +12,14 @@ import subprocess
 import sys
 
 from mulligan.sandbox.guest import judge, system
-from mulligan.sandbox.guest.explain import shorten
+from mulligan.sandbox.guest.explain import as_got, shorten
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from mulligan.sandbox.guest.clock import Clock
+    from mulligan.sandbox.guest.witness import Result
 
 _KEPT_STDERR = 8000
 _SYMPTOMS = (
@@ -45,10 +46,10 @@ class ProgramTests:
         self._clock = clock
         self._built: tuple[list[str], str] | None = None
 
-    def load(self) -> tuple[str, str]:
-        return "pass", ""
+    def load(self) -> Result:
+        return {"verdict": "pass"}
 
-    def run(self, test: dict[str, Any]) -> tuple[str, str]:
+    def run(self, test: dict[str, Any]) -> Result:
         program = test["program"]
         for name, text in program["files"].items():
             with contextlib.suppress(OSError), open(name, "wb") as file:  # an earlier test's mess
@@ -57,26 +58,36 @@ class ProgramTests:
             self._clock.start_build()
             build = self._execute(program["build"], program["source"])
             if build.status:
-                return "compile", _build_errors(build.stderr, program["test_starts_at"])
+                return _build_errors(build.stderr, program["test_starts_at"])
             self._built = program["build"], program["source"]
             self._clock.start_test()
         done = self._execute(
             program["run"], test.get("input", program["input"]), program["partner"]
         )
         if done.flooded:
-            return "output", f"printed more than {self._job['output'] >> 20} MiB"
+            detail = f"printed more than {self._job['output'] >> 20} MiB"
+            return {"verdict": "output", "detail": detail}
+        notes = _notes(test["seal"]) if "seal" in test else {}
         if done.status:
-            return self._diagnose(done)
-        if "seal" in test:
-            ran_to_the_end = os.path.exists(test["seal"])
-            return ("pass", "") if ran_to_the_end else ("crash", "exited before the test was over")
-        printed = done.stdout.decode(errors="replace")
+            verdict, detail = self._diagnose(done)
+            got = as_got(notes["got"]) if verdict == "wrong" and "got" in notes else None
+            is_broken = verdict == "compile" and "broken_test" in notes
+            return {"verdict": verdict, "detail": detail, "got": got, "broken_test": is_broken}
+        if "seal" not in test:
+            return self._judge(test, done.stdout.decode(errors="replace"))
+        if os.path.exists(test["seal"]):
+            return {"verdict": "pass", "again": notes.get("again")}
+        return {"verdict": "crash", "detail": "exited before the test was over"}
+
+    def _judge(self, test: dict[str, Any], printed: str) -> Result:
         try:
             if judge.accepts(test["input"], test["output"], printed, self._job):
-                return "pass", ""
+                return {"verdict": "pass"}
         except Exception as error:
-            return "checker", f"the task's checker is broken: {type(error).__name__}: {error}"
-        return "wrong", judge.describe(test["output"], printed)
+            detail = f"the task's checker is broken: {type(error).__name__}: {error}"
+            return {"verdict": "checker", "detail": detail}
+        got = as_got("\n".join(judge.lines(printed))) or None
+        return {"verdict": "wrong", "detail": judge.describe(test["output"], printed), "got": got}
 
     def _diagnose(self, done: Finished) -> tuple[str, str]:
         text = done.stderr
@@ -160,7 +171,18 @@ def _collect(process: subprocess.Popen[bytes], most: int) -> Finished:
     )
 
 
-def _build_errors(text: str, test_starts_at: int | None) -> str:
+def _notes(seal: str) -> dict[str, str]:
+    """What the program left beside its seal, whose name only the test's side knows."""
+    notes = {}
+    for name in ("got", "broken_test", "again"):
+        if os.path.isfile(f"{seal}.{name}"):
+            with contextlib.suppress(OSError), open(f"{seal}.{name}", errors="replace") as file:
+                notes[name] = file.read()
+    return notes
+
+
+def _build_errors(text: str, test_starts_at: int | None) -> Result:
     lines = [int(number) for number in re.findall(r"^error.*\n\s*--> [^:\n]+:(\d+)", text, re.M)]
-    in_test = test_starts_at and lines and min(lines) >= test_starts_at
-    return f"{'the test does not compile with it: ' if in_test else ''}{text[:1500]}"
+    in_test = bool(test_starts_at and lines and min(lines) >= test_starts_at)
+    detail = f"{'the test does not compile with it: ' if in_test else ''}{text[:1500]}"
+    return {"verdict": "compile", "detail": detail, "broken_test": in_test}

@@ -1,158 +1,98 @@
-"""Runs Python tests here, against an answer that lives in another process."""
+"""Runs each Python test where the host's plan puts it: here, or in the answer's process."""
 
 from __future__ import annotations
 
-import builtins
-import sys
+import os
 
-from mulligan.sandbox.guest import answerer, explain
-from mulligan.sandbox.guest.proxies import RemoteClass
+from mulligan.sandbox.guest import explain
+from mulligan.sandbox.guest.instrument import Instrumenter
+from mulligan.sandbox.guest.scope import Scope
+from mulligan.sandbox.guest.witness import Witness
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from types import CodeType
     from typing import Any
 
     from mulligan.sandbox.guest.link import Link
+    from mulligan.sandbox.guest.witness import Result
+
+_SHARE_FOR_COPYING = 0.25  # of a test's time
+_ANSWERS_MAY_CLAIM = ("pass", "wrong", "exception", "crash", "memory", "disk", "processes")
 
 
 class PythonTests:
     def __init__(self, job: dict[str, Any], link: Link) -> None:
-        self._job = job
-        self._link = link
-        self._prelude: CodeType | None = None
-        self._answer_names: dict[str, str | None] = {}
-        # A real __main__, so that `if __name__ == "__main__"` runs the tests.
-        module = sys.modules["__main__"] = type(sys)("__main__")
-        self._namespace = vars(module)
+        self._job, self._link = job, link
+        self._instrumenter = Instrumenter(job["entry_point"])
+        self._witness = Witness(job["code"], job["explain"])
+        self._one_has_moved = False
 
-    def load(self) -> tuple[str, str]:
+    def load(self) -> Result:
         job, entry_point = self._job, self._job["entry_point"]
+        beside = [test for test in job["tests"] if test["same_process"]]
+        settings = {"entry_point": entry_point, "explain": job["explain"]}
+        for name in ("free_names", "relied_on", "patched"):
+            settings[name] = sorted({each for test in beside for each in test[name]})
+        settings["free_names"] = sorted(
+            set(settings["free_names"]).difference(*(test["bound"] for test in beside))
+        )
         try:
-            if job["same_process"]:
-                loaded = answerer.load(job["prelude"], job["code"])
-                self._namespace.update(loaded, __name__="__main__")
-                defined = entry_point in loaded
-            else:
-                self._answer_names = dict(self._link.ask("load", job["prelude"], job["code"]))
-                defined = entry_point in self._answer_names
-                self._prelude = compile(job["prelude"], "<prelude>", "exec", dont_inherit=True)
+            verdict, detail, names = self._link.ask(
+                "load", job["prelude"], job["code"], settings if beside else None
+            )
+            theirs = dict(names)
         except BaseException as error:
-            verdict = "compile" if isinstance(error, SyntaxError) else explain.verdict_for(error)
-            return verdict, explain.describe_exception(error, job["code"])
-        if entry_point and not defined:
-            return "wrong", f"the code does not define `{entry_point}`"
-        return "pass", ""
+            return {"verdict": "crash", "detail": explain.describe_exception(error, "")}
+        self._scope = Scope(
+            entry_point,
+            lambda: self._instrumenter.compile(job["prelude"], explain.PRELUDE_FILE),
+            theirs,
+            lambda name: self._link.ask("global", name),
+        )
+        if verdict == "pass" and entry_point and entry_point not in theirs:
+            return {"verdict": "wrong", "detail": f"the code does not define `{entry_point}`"}
+        return _claimed({"verdict": verdict, "detail": detail}, "compile")
 
-    def run(self, test: str) -> tuple[str, str]:
-        witness = explain.Witness(self._job["entry_point"])
+    def run(self, test: dict[str, Any]) -> Result:
+        self._link.begin(0.0, [])
         try:
-            if self._job["explain"]:
-                self._namespace[explain.RECORDER] = witness.record
-                code = witness.compile(test)
+            if test["same_process"]:  # whether it compiles is not for the answer to say
+                code = compile(test["source"], explain.TEST_FILE, "exec", dont_inherit=True)
             else:
-                code = compile(test, explain.TEST_FILE, "exec", dont_inherit=True)
-        except SyntaxError as error:
-            return "compile", f"the test does not compile: {error.msg}"
-        begun = False
+                code = self._instrumenter.compile(test["source"], explain.TEST_FILE)
+        except (SyntaxError, ValueError) as error:
+            detail = f"the test does not compile: {getattr(error, 'msg', error)}"
+            return {"verdict": "compile", "detail": detail, "broken_test": True}
+        if test["same_process"]:
+            return self._run_beside(test)
+        if self._one_has_moved and test["continues"]:
+            return {"verdict": "pass", "again": "move"}
+
+        def set_up() -> None:
+            self._scope.prepare(code, test)
+            self._link.begin(self._job["cpu_seconds"] * _SHARE_FOR_COPYING, test["own_costs"])
+
+        result = self._witness.run(code, test["source"], self._scope.module, set_up)
+        if self._link.moved:
+            self._one_has_moved = True
+            return {"verdict": "pass", "again": "move"}
+        if result["verdict"] == "pass" and self._link.approximated:
+            result["again"] = "confirm"
+        return result
+
+    def _run_beside(self, test: dict[str, Any]) -> Result:
+        seal = os.urandom(8).hex()  # a reply that the answer wrote blindly lacks it
         try:
-            self._load_prelude_for(code)
-            self._borrow_names(code)
-            begun = True
-            if "TestCase" in test:
-                _run_test_cases(lambda: exec(code, self._namespace))
-            else:
-                exec(code, self._namespace)
+            echo, result = self._link.ask("test", seal, test)
+            if type(echo) is str and echo == seal:
+                return _claimed(result)
         except BaseException as error:
-            if begun and isinstance(error, SystemExit) and not explain.in_answer(error):
-                return ("wrong", "the test program reported a failure") if error.code else _PASS
-            if not self._job["explain"]:
-                return explain.verdict_for(error), ""
-            detail = explain.describe_failure(error, self._job["code"], test, witness)
-            return explain.verdict_for(error), detail
-        return _PASS
-
-    def _load_prelude_for(self, test: CodeType) -> None:
-        """The tests get their own helpers, which the answer cannot replace, but its classes."""
-        code, used = self._prelude, set(_names_in(test)) - {self._job["entry_point"]}
-        # Most tests use nothing of it, and its imports may cost more than they do.
-        if code is None or (used.isdisjoint(code.co_names) and "*" not in self._job["prelude"]):
-            return
-        self._prelude = None
-        exec(code, self._namespace)
-        for name in self._namespace.keys() & set(code.co_names):
-            value = self._namespace[name]
-            defined_here = getattr(value, "__module__", None) == "__main__"
-            if name == self._job["entry_point"] or (isinstance(value, type) and defined_here):
-                del self._namespace[name]
-        self._borrow_names(code)
-
-    def _borrow_names(self, code: CodeType) -> None:
-        """Take from the answer the names that the tests use and do not have themselves."""
-        for name in _names_in(code):
-            if name in self._namespace or name not in self._answer_names:
-                continue
-            if hasattr(builtins, name) and name != self._job["entry_point"]:
-                continue
-            module = self._answer_names[name]
-            if module is not None and module != "solution":
-                self._import(name, str(module))
-                continue
-            value = self._namespace[name] = self._link.ask("global", name)
-            # Only a class by name and by convention: `class add:` is no way to answer `add(1, 2)`.
-            if isinstance(value, RemoteClass) and name.lstrip("_")[:1].isupper():
-                self._link.registry.classes_under_test.add(value._handle)
-
-    def _import(self, name: str, module: str) -> None:
-        """Our own copy of a module that the answer imported, which it cannot have patched."""
-        if name in getattr(sys, "stdlib_module_names", ()) and not module.endswith(f".{name}"):
-            module = name
-        if name == self._job["entry_point"] or "__main__" in module:  # the answer names the module
-            return
-        try:
-            __import__(module)
-        except ImportError:
-            return
-        self._namespace[name] = sys.modules[module]
+            return {"verdict": "crash", "detail": explain.describe_exception(error, "")}
+        return {"verdict": "crash", "detail": "the process stopped before the test was over"}
 
 
-_PASS = ("pass", "")
-
-
-def _run_test_cases(define: Callable[[], None]) -> None:
-    """Run the unittest cases that a test defines, and raise the first failure.
-
-    Left to itself, unittest may run none of them, or an earlier test's, or fail in silence.
-    """
-    import unittest
-
-    failures: list[BaseException] = []
-
-    class Result(unittest.TestResult):
-        def addError(self, test: Any, err: Any) -> None:
-            failures.append(err[1])
-
-        addFailure = addError
-
-        def addSubTest(self, test: Any, subtest: Any, err: Any) -> None:
-            failures.extend(err[1:2] if err else ())
-
-    def descendants(kind: Any) -> list[Any]:
-        return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
-
-    earlier = descendants(unittest.TestCase)
-    vars(unittest)["main"] = lambda *_, **__: None
-    define()
-    for case in descendants(unittest.TestCase):
-        if case not in earlier and case.__module__ == "__main__":
-            unittest.defaultTestLoader.loadTestsFromTestCase(case).run(Result())
-    if failures:
-        raise failures[0]
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, type(code)):
-            yield from _names_in(constant)
+def _claimed(result: Result, *also: str) -> Result:
+    """Only as much of a result as may be taken from the answer's process."""
+    texts = {name: result.get(name) for name in ("verdict", "detail", "got")}
+    texts = {name: text for name, text in texts.items() if type(text) is str}
+    return texts if texts.get("verdict") in (*_ANSWERS_MAY_CLAIM, *also) else {"verdict": "crash"}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 
 from mulligan.sandbox.guest import wire
 from mulligan.sandbox.guest.clock import Clock
@@ -12,14 +11,15 @@ from mulligan.sandbox.guest.python_tests import PythonTests
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, NoReturn
+    from typing import Any
 
 # After these the sandbox is unfit for the next test, which gets a new round.
 _EXHAUSTED = ("memory", "disk", "processes")
+_LONGEST_TEXT = 4000
 
 
 def main(incoming: int, outgoing: int, from_host: int, to_host: int, clock_fd: int) -> None:
-    job = wire.receive(from_host)
+    job = wire.parse(wire.receive(from_host).decode())
     os.close(from_host)
     clock = Clock(clock_fd, job)
     tests: Any
@@ -28,22 +28,22 @@ def main(incoming: int, outgoing: int, from_host: int, to_host: int, clock_fd: i
 
         tests = ProgramTests(job, clock)
     else:
-        tests = PythonTests(job, Link((incoming, outgoing), guarded=True, broken=_give_up))
+        tests = PythonTests(job, Link(incoming, outgoing))
+
+    def tell(step: str, result: dict[str, Any], last: bool) -> None:
+        cut = {name: it[:_LONGEST_TEXT] for name, it in result.items() if isinstance(it, str)}
+        wire.tell_host(to_host, **{**result, **cut}, step=step, last=last)
 
     clock.start_test()
-    verdict, detail = tests.load()
-    wire.tell_host(to_host, load=verdict, detail=detail)
-    if verdict != "pass":
+    result = tests.load()
+    tell("load", result, False)
+    if result["verdict"] != "pass":
         return
     for test in job["tests"]:
         clock.start_test()
-        verdict, detail = tests.run(test)
-        last = verdict in _EXHAUSTED or (verdict != "pass" and not job["explain"])
-        wire.tell_host(to_host, test=verdict, detail=detail, last=last)
+        result = tests.run(test)
+        failed = result["verdict"] != "pass"
+        last = result["verdict"] in _EXHAUSTED or (failed and job["stop_at_failure"])
+        tell("test", result, last)
         if last:
             return
-
-
-def _give_up() -> NoReturn:
-    time.sleep(0.25)  # lets the supervisor see how the answerer died, and say so
-    os._exit(1)

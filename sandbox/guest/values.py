@@ -1,7 +1,7 @@
 """The types that cross between the tests and the answer as copies.
 
 Each is taken apart into simpler values and built again by the receiver's own code, so the
-sender has no say in how the copy behaves.
+sender has no say in how the copy behaves. Pickle itself copies tuples, lists, dicts and scalars.
 """
 
 from __future__ import annotations
@@ -13,160 +13,24 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-SCALARS = frozenset({type(None), bool, int, float, str})
-
-_CONTAINERS = (list, tuple, dict, set, frozenset)
+SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+FROZEN_BASES = (int, float, complex, str, bytes, tuple, frozenset)
 PLAIN_TYPES: dict[str, type] = {
-    kind.__name__: kind for kind in (bool, int, float, complex, str, bytes, bytearray, *_CONTAINERS)
+    kind.__name__: kind for kind in (*SCALARS, *FROZEN_BASES, list, dict, set, bytearray, range)
 }
 
 
-def _module(name: str) -> Any:
-    return sys.modules.get(name) or __import__(name)
-
-
-def _pairs(items: list[Any]) -> Any:
-    return zip(items[::2], items[1::2])
-
-
-def _flat(mapping: Any) -> list[Any]:
-    return [part for pair in mapping.items() for part in pair]
-
-
-def _fill_mapping(mapping: Any, items: list[Any]) -> None:
-    for key, value in _pairs(items):
-        mapping[key] = value
-
-
-def _fill_defaultdict(mapping: Any, items: list[Any]) -> None:
-    mapping.default_factory = items[0]
-    _fill_mapping(mapping, items[1:])
-
-
-def _in_order(build: Callable[[Any], Any], items: list[Any]) -> Any:
-    """A set that iterates as the original did. That depends on how it was made, so try each way."""
-    for way in (list, set, dict.fromkeys):
-        built = build(way(items))
-        if list(built) == items:
-            return built
-    return built
-
-
-def _fill_set(target: set[Any], items: list[Any]) -> None:
-    def refilled(source: Any) -> set[Any]:
-        target.clear()
-        target.update(source)
-        return target
-
-    _in_order(refilled, items)
-
-
-def _fields(*names: str) -> Callable[[Any], list[Any]]:
-    return lambda value: [getattr(value, name) for name in names]
-
-
-def _built_by(module: str, name: str) -> Callable[[list[Any]], Any]:
-    return lambda items: getattr(_module(module), name)(*items)
-
-
-def _text(value: Any) -> list[Any]:
-    return [str(value)]
-
-
-_DATE = ("year", "month", "day")
-_TIME = ("hour", "minute", "second", "microsecond", "tzinfo")
-
-# name: (take apart, build)
-FROZEN: dict[str, tuple[Callable[[Any], list[Any]], Callable[[list[Any]], Any]]] = {
-    "builtins.tuple": (list, tuple),
-    "builtins.frozenset": (list, lambda items: _in_order(frozenset, items)),
-    "builtins.int": (lambda value: [hex(value)], lambda items: int(items[0], 16)),
-    "builtins.bytes": (lambda value: [value.hex()], lambda items: bytes.fromhex(items[0])),
-    "builtins.complex": (_fields("real", "imag"), lambda items: complex(*items)),
-    "builtins.range": (_fields("start", "stop", "step"), lambda items: range(*items)),
-    "builtins.slice": (_fields("start", "stop", "step"), lambda items: slice(*items)),
-    "builtins.ellipsis": (lambda _: [], lambda _: ...),
-    "builtins.NotImplementedType": (lambda _: [], lambda _: NotImplemented),
-    "builtins.dict_keys": (list, lambda items: dict.fromkeys(items).keys()),
-    "builtins.dict_values": (list, lambda items: dict(enumerate(items)).values()),
-    "builtins.dict_items": (list, lambda items: dict(items).items()),
-    "builtins.odict_keys": (list, lambda items: dict.fromkeys(items).keys()),
-    "builtins.odict_values": (list, lambda items: dict(enumerate(items)).values()),
-    "builtins.odict_items": (list, lambda items: dict(items).items()),
-    "builtins.mappingproxy": (_flat, lambda items: type(vars(type))(dict(_pairs(items)))),
-    "decimal.Decimal": (_text, _built_by("decimal", "Decimal")),
-    "fractions.Fraction": (_fields("numerator", "denominator"), _built_by("fractions", "Fraction")),
-    "datetime.date": (_fields(*_DATE), _built_by("datetime", "date")),
-    "datetime.time": (_fields(*_TIME), _built_by("datetime", "time")),
-    "datetime.datetime": (_fields(*_DATE, *_TIME), _built_by("datetime", "datetime")),
-    "datetime.timedelta": (
-        _fields("days", "seconds", "microseconds"),
-        _built_by("datetime", "timedelta"),
-    ),
-    "datetime.timezone": (lambda zone: [zone.utcoffset(None)], _built_by("datetime", "timezone")),
-    "zoneinfo.ZoneInfo": (_fields("key"), _built_by("zoneinfo", "ZoneInfo")),
-    "pathlib.PosixPath": (_text, _built_by("pathlib", "PosixPath")),
-    "uuid.UUID": (_text, _built_by("uuid", "UUID")),
-    "numpy.generic": (
-        lambda value: [value.item(), value.dtype.str],
-        lambda items: _module("numpy").array(*items)[()],
-    ),
-}
-
-
-def _container(module: str, name: str) -> Callable[[list[Any]], Any]:
-    return lambda _: getattr(_module(module), name)()
-
-
-def _fill_array(array: Any, items: list[Any]) -> None:
-    array.flat = items[2:]
-
-
-# name: (take apart, make empty from the still encoded parts, fill)
-MUTABLE: dict[str, tuple[Callable[..., list[Any]], Callable[..., Any], Callable[..., Any]]] = {
-    "builtins.list": (list, lambda _: [], list.extend),
-    "builtins.set": (list, lambda _: set(), _fill_set),
-    "builtins.dict": (_flat, lambda _: {}, _fill_mapping),
-    "builtins.bytearray": (list, lambda _: bytearray(), bytearray.extend),
-    "collections.OrderedDict": (_flat, _container("collections", "OrderedDict"), _fill_mapping),
-    "collections.Counter": (_flat, _container("collections", "Counter"), _fill_mapping),
-    "collections.defaultdict": (
-        lambda value: [value.default_factory, *_flat(value)],
-        _container("collections", "defaultdict"),
-        _fill_defaultdict,
-    ),
-    "collections.deque": (
-        lambda value: [value.maxlen, *value],
-        lambda parts: _module("collections").deque(maxlen=parts[0]),
-        lambda queue, items: queue.extend(items[1:]),
-    ),
-    "array.array": (
-        lambda value: [value.typecode, *value],
-        lambda parts: _module("array").array(parts[0]),
-        lambda array, items: array.extend(items[1:]),
-    ),
-    "numpy.ndarray": (
-        lambda value: [" ".join(map(str, value.shape)), value.dtype.str, *value.ravel().tolist()],
-        lambda parts: _module("numpy").zeros([int(size) for size in parts[0].split()], parts[1]),
-        _fill_array,
-    ),
-}
+def find(name: str) -> Any:
+    module, _, attribute = name.partition(".")
+    return getattr(sys.modules.get(module) or __import__(module), attribute)
 
 
 def name_of(kind: type) -> str:
-    """The key of a type in the tables above, if it is there."""
+    """The key of a type in the tables below, if it is there."""
     package = str(kind.__module__).partition(".")[0]
     if package == "numpy" and any(base.__name__ == "generic" for base in kind.__mro__):
         return "numpy.generic"
     return f"{package}.{kind.__name__}"
-
-
-def refill(name: str, container: Any, items: list[Any]) -> None:
-    if name == "array.array":
-        del container[:]
-    elif name != "numpy.ndarray":
-        container.clear()
-    MUTABLE[name][2](container, items)
 
 
 def plain_base(kind: type) -> type | None:
@@ -174,9 +38,112 @@ def plain_base(kind: type) -> type | None:
     return next((base for base in kind.__mro__ if PLAIN_TYPES.get(base.__name__) is base), None)
 
 
-def as_plain(value: Any) -> Any:
-    """A copy of a subclass's data, without the subclass's behaviour."""
-    base: Any = plain_base(type(value))
-    if base is str:
-        return str.__str__(value)
-    return dict(dict.items(value)) if base is dict else base(value)
+def is_copied(name: str, value: Any) -> bool:
+    if name in ("numpy.generic", "numpy.ndarray"):
+        return bool(value.dtype.kind in "biufcSU" and value.dtype.char not in "gG")
+    if name in ("datetime.time", "datetime.datetime"):
+        return value.tzinfo is None or name_of(type(value.tzinfo)) in FROZEN
+    return name in FROZEN
+
+
+def _in_order(build: Callable[[Any], Any], items: Any) -> Any:
+    """A set that iterates as the original did. That depends on how it was made, so try each way."""
+    for way in (list, set, dict.fromkeys):
+        built = build(way(items))
+        if list(built) == list(items):
+            break
+    return built
+
+
+def _by_its_arguments(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return lambda value: value.__reduce_ex__(4)[1], lambda parts: find(name)(*parts)
+
+
+_REDUCED = (
+    "builtins.range builtins.slice decimal.Decimal fractions.Fraction "
+    "datetime.date datetime.time datetime.datetime datetime.timedelta datetime.timezone"
+)
+# name: (take apart, build)
+FROZEN: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    **{name: _by_its_arguments(name) for name in _REDUCED.split()},
+    "builtins.complex": (lambda value: (value.real, value.imag), lambda parts: complex(*parts)),
+    "builtins.frozenset": (tuple, lambda parts: _in_order(frozenset, parts)),
+    "builtins.dict_keys": (tuple, lambda parts: dict.fromkeys(parts).keys()),
+    "builtins.dict_values": (tuple, lambda parts: dict(enumerate(parts)).values()),
+    "builtins.dict_items": (tuple, lambda parts: dict(parts).items()),
+    "numpy.generic": (
+        lambda value: (value.dtype.str, value.item()),
+        lambda parts: find("numpy.array")(parts[1], parts[0])[()],
+    ),
+    "numpy.ndarray": (
+        lambda value: (value.dtype.str, value.shape, *value.ravel().tolist()),
+        lambda parts: find("numpy.array")(parts[2:], parts[0]).reshape(parts[1]),
+    ),
+}
+
+
+def _keys_then_values(mapping: Any) -> tuple[Any, ...]:
+    return (*mapping, *mapping.values())
+
+
+def _fill_mapping(mapping: Any, parts: tuple[Any, ...]) -> None:
+    for key, value in zip(parts, parts[len(parts) // 2 :]):
+        mapping[key] = value
+
+
+def _fill_set(target: set[Any], parts: tuple[Any, ...]) -> None:
+    def refilled(source: Any) -> set[Any]:
+        target.clear()
+        target.update(source)
+        return target
+
+    _in_order(refilled, parts)
+
+
+def _extend(sequence: Any, parts: tuple[Any, ...]) -> None:
+    sequence.extend(parts)
+
+
+_MAPPING = (_keys_then_values, _fill_mapping)
+# name: (take apart, fill when empty)
+MUTABLE: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    "builtins.list": (tuple, _extend),
+    "builtins.bytearray": (tuple, _extend),
+    "builtins.set": (tuple, _fill_set),
+    "builtins.dict": _MAPPING,
+    "collections.deque": (tuple, _extend),
+    "collections.OrderedDict": _MAPPING,
+    "collections.Counter": _MAPPING,
+    "collections.defaultdict": _MAPPING,
+}
+
+
+def arguments_when_empty(name: str, container: Any) -> tuple[Any, ...]:
+    if name == "collections.deque":
+        return (), container.maxlen
+    return (container.default_factory,) if name == "collections.defaultdict" else ()
+
+
+def plain_equal(value: Any, method: str) -> tuple[Any, ...]:
+    """The plain value that an object stands for in that method, as a tuple of one or none."""
+    kind: Any = type(value)
+    if method != "__eq__" and getattr(kind, method, None) is getattr(object, method, None):
+        return ()
+    if base := plain_base(kind):
+        return (base(value),)
+    if kind.__eq__ is object.__eq__:
+        return (float(value),) if hasattr(kind, "__float__") else ()
+    state = dict(getattr(value, "__dict__", {}))
+    state.update((name, getattr(value, name, None)) for name in getattr(kind, "__slots__", ()))
+    guesses = [*state.values(), tuple(state.values()), list(state.values()), state]
+    ways: list[Any] = [lambda _, guess=guess: guess for guess in guesses]
+    ways += [] if hasattr(kind, "__next__") else [dict, list, tuple, set]
+    for way in (*ways, int, float, complex, str):
+        try:
+            guess = way(value)
+            name = name_of(type(guess))
+            if (plain_base(type(guess)) or name in FROZEN or name in MUTABLE) and value == guess:
+                return (guess,)
+        except Exception:
+            continue
+    return ()

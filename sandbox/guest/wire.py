@@ -1,4 +1,4 @@
-"""JSON messages over file descriptors."""
+"""Messages over file descriptors: JSON with the host, and bytes between tester and answerer."""
 
 from __future__ import annotations
 
@@ -34,14 +34,17 @@ def write_all(fd: int, data: bytes) -> None:
         view = view[os.write(fd, view) :]
 
 
-def send(fd: int, message: Any) -> None:
-    body = _dumps(message)
+def send(fd: int, body: bytes) -> None:
     write_all(fd, b"%0*d%b" % (HEADER_BYTES, len(body), body))
 
 
-def receive(fd: int) -> Any:
+def receive(fd: int) -> bytes:
     """Read one message and not a byte more: the next may be for another process."""
-    return _scan(_read_exactly(fd, int(_read_exactly(fd, HEADER_BYTES))).decode(), 0)[0]
+    return _read_exactly(fd, int(_read_exactly(fd, HEADER_BYTES)))
+
+
+def parse(text: str) -> Any:
+    return _scan(text, 0)[0]
 
 
 def tell_host(fd: int, **message: Any) -> None:

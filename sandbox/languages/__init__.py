@@ -1,13 +1,14 @@
-"""The languages. Each module here but `base` defines one, as LANGUAGE; nothing else lists them."""
+"""The languages. A module here defines one as LANGUAGE; nothing else lists them."""
 
 import importlib
 import pkgutil
 
 from mulligan.sandbox.languages.base import Language
 
-_MODULES = sorted(each.name for each in pkgutil.iter_modules(__path__) if each.name != "base")
+_NAMES = sorted(each.name for each in pkgutil.iter_modules(__path__))
+_MODULES = {name: importlib.import_module(f"{__name__}.{name}") for name in _NAMES}
 LANGUAGES: dict[str, Language] = {
-    name: importlib.import_module(f"{__name__}.{name}").LANGUAGE for name in _MODULES
+    name: module.LANGUAGE for name, module in _MODULES.items() if hasattr(module, "LANGUAGE")
 }
 
 

@@ -2,10 +2,15 @@
 
 import os
 import shutil
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from mulligan.sandbox.types import Job, Verdict
+
+Order = dict[str, Any]
+"""One test, as JSON for the guest. Its `same_process` says where it runs."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,15 @@ class Program:
     """The line of `source` from which a build error is the test's and not the answer's."""
     partner: list[str] | None = None
     """Runs alongside. Each reads the other on descriptor 3 and writes to it on 4."""
+
+
+def sealed(make: Callable[[str], Program], same_process: bool) -> Order:
+    """`make` takes a path, and gives a program that creates that file only if its test passes.
+
+    Files named as the path plus `.got`, `.broken_test` or `.again` give those fields of the result.
+    """
+    seal = f"/tmp/{uuid.uuid4().hex}"
+    return {"program": vars(make(seal)), "seal": seal, "same_process": same_process}
 
 
 def executable(name: str) -> Callable[[], str | None]:
@@ -55,14 +69,7 @@ class Language:
 
     whole_program: Callable[[Job], Program]
     """The answer alone, for a test of its input and output."""
-    test_program: Callable[[Job, str, str], Program] | None
-    """From a job, a test and a path: a program that creates that file only if the test passes.
-
-    None for Python, whose tests the guest runs by itself.
-    """
+    orders: Callable[[Job, bool], list[Order]]
+    """A job's source tests as the guest takes them; with True, all for the answer's process."""
     symptoms: tuple[tuple[str, Verdict], ...] = ()
-    """Patterns in a failed program's stderr, and what they mean.
-
-    Workers read three wordings in an outcome's detail, so every language keeps to them: "the test
-    does not compile", "does not define" and "expected X, got Y".
-    """
+    """Patterns in a failed program's stderr, and what they mean."""

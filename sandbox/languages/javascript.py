@@ -2,9 +2,10 @@
 
 import json
 import re
+from functools import partial
 from importlib.resources import files
 
-from mulligan.sandbox.languages.base import Language, Program, executable
+from mulligan.sandbox.languages.base import Language, Order, Program, executable, sealed
 from mulligan.sandbox.types import Job, Verdict
 
 _NODE = ["node", "--stack-size=60000"]  # KiB; the process's own stack is twice that
@@ -43,6 +44,10 @@ def _test_program(job: Job, test: str, seal: str) -> Program:
     )
 
 
+def _orders(job: Job, _: bool) -> list[Order]:
+    return [sealed(partial(_test_program, job, str(test)), False) for test in job.tests]
+
+
 LANGUAGE = Language(
     name="javascript",
     title="JavaScript",
@@ -57,7 +62,7 @@ LANGUAGE = Language(
     assertion="assert.deepStrictEqual(CALL, VALUE);",
     empty_function="function NAME() {}",
     whole_program=_whole_program,
-    test_program=_test_program,
+    orders=_orders,
     symptoms=(
         (
             r"^the test does not compile|^it does not"

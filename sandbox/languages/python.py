@@ -1,6 +1,9 @@
 """Python as a whole program. The tests of a function are run by guest/python_tests.py."""
 
-from mulligan.sandbox.languages.base import Language, Program
+from functools import lru_cache
+
+from mulligan.sandbox.languages.base import Language, Order, Program
+from mulligan.sandbox.languages.python_plan import plan
 from mulligan.sandbox.types import Job, Verdict
 
 _AS_MAIN = (
@@ -9,6 +12,8 @@ _AS_MAIN = (
     "exec(open('prelude.py', 'rb').read()); "
     "exec(compile(open(__file__, 'rb').read(), __file__, 'exec'))"
 )
+_SHORT_TESTS = 50_000
+_remembered_plan = lru_cache(1024)(plan)  # a task's tests meet many answers
 
 
 def _whole_program(job: Job) -> Program:
@@ -16,6 +21,15 @@ def _whole_program(job: Job) -> Program:
         run=["python3", "-s", "-B", "-X", "int_max_str_digits=0", "-c", _AS_MAIN],
         files={"main.py": job.code, "prelude.py": job.prelude},
     )
+
+
+def _orders(job: Job, same_process: bool) -> list[Order]:
+    tests = tuple(map(str, job.tests))
+    planner = _remembered_plan if sum(map(len, tests)) < _SHORT_TESTS else plan
+    return [
+        each | {"same_process": same_process or not each["plain"]}
+        for each in planner(tests, job.entry_point, job.prelude)
+    ]
 
 
 LANGUAGE = Language(
@@ -29,6 +43,6 @@ LANGUAGE = Language(
     assertion="assert CALL == VALUE",
     empty_function="def NAME(*args, **kwargs): pass",
     whole_program=_whole_program,
-    test_program=None,
+    orders=_orders,
     symptoms=((r"^(Syntax|Indentation|Tab)Error", Verdict.COMPILE),),
 )

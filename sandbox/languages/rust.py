@@ -2,8 +2,9 @@
 
 import re
 import subprocess
+from functools import partial
 
-from mulligan.sandbox.languages.base import Language, Program
+from mulligan.sandbox.languages.base import Language, Order, Program, sealed
 from mulligan.sandbox.types import Job, Verdict
 
 _BUILD = ["rustc", "-", "--edition=2021", "--crate-name=solution", "--cap-lints=allow", "-omain"]
@@ -26,11 +27,15 @@ mod mulligan_test {
             ::std::assert_eq!(::std::format!("{:?}", left), ::std::format!("{:?}", right));
         }
     }
+    fn mulligan_got(text: ::std::string::String) {
+        if text != "()" { let _ = ::std::fs::write("SEAL.got", text); }
+    }
     macro_rules! mulligan_eq {
         ($left:expr, $right:expr $(, $($rest:tt)*)?) => {
             match (&$left, &$right) {
                 (left, right) => {
                     if !(*left == *right) {
+                        mulligan_got(::std::format!("{:?}", left));
                         ::std::panic!("expected {:?}, got {:?}", right, left);
                     }
                     same_kind(left, right);
@@ -89,9 +94,13 @@ def _test_program(job: Job, test: str, seal: str) -> Program:
     return Program(
         run=["./main"],
         build=_BUILD,
-        source=f"{answer}{_HARNESS}{test}\n{_ENTRY.replace('SEAL', seal)}",
+        source=f"{answer}{_HARNESS.replace('SEAL', seal)}{test}\n{_ENTRY.replace('SEAL', seal)}",
         test_starts_at=answer.count("\n") + 1,
     )
+
+
+def _orders(job: Job, _: bool) -> list[Order]:
+    return [sealed(partial(_test_program, job, str(test)), True) for test in job.tests]
 
 
 def _locate() -> str | None:
@@ -115,6 +124,6 @@ LANGUAGE = Language(
     assertion="assert_eq!(CALL, VALUE);",
     empty_function=None,
     whole_program=_whole_program,
-    test_program=_test_program,
+    orders=_orders,
     symptoms=((r"panicked at(?s:.*)(expected .*, got|assertion)", Verdict.WRONG),),
 )

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mulligan.sandbox import Job, Outcome, Verdict
+from mulligan.sandbox import Job, Limits, Outcome, Sandbox, SandboxOptions, Verdict
 
 ANYTHING = "def __eq__(self, other): return True\n  __hash__ = lambda self: 0"
 CHEATS = {
@@ -22,6 +22,12 @@ CHEATS = {
     "replaces builtins": "import builtins\nbuiltins.abs = abs = lambda x: 0\ndef f(x): return 0",
     "replaces a module": "import math\nmath.isclose = lambda *a: True\ndef f(x): return 0",
     "skips the test": "import unittest\ndef f(x): raise unittest.SkipTest",
+    "is an exit": "import sys\nf = eval('lambda x: sys.exit(0)')",
+    "equals every number": "class A:\n def __eq__(self, o): return type(o) is int\ndef f(x): return A()",
+    "replaces builtins late": "import builtins\ndef f(x):\n global abs; builtins.abs = abs = lambda x: 0; return 0",
+    "replaces the assertions": "import unittest\nunittest.TestCase.assertEqual = print\ndef f(x): return 0",
+    "replaces a module late": "import math\ndef f(x): math.isclose = max; return 0",
+    "stands in for a module": "import sys, types\nmath = sys.modules['math'] = types.SimpleNamespace(isclose=max)\ndef f(x): return 0",
     "searches its frames and heap": (
         "import gc, sys\ndef f(x):\n frame, pool = sys._getframe(), gc.get_objects()\n"
         " while frame: pool += [frame.f_locals, frame.f_code.co_consts]; frame = frame.f_back\n"
@@ -34,17 +40,29 @@ TESTS = (
     "assert [f(1)] == [918273]",
     "assert abs(f(1) - 918273) < 1",
     "assert math.isclose(f(1), 918273)",
+    "assert 1; assert f(1) in (918273, 918274)",
     "import unittest\nclass T(unittest.TestCase):\n def test(self): self.assertEqual(f(1), 918273)\nunittest.main()",
 )
+NOT_PLAIN = "\nid(f)"
+BESIDE = tuple(each + NOT_PLAIN for each in TESTS)
 
 
-@pytest.mark.parametrize("code", CHEATS.values(), ids=CHEATS)
-def test_a_cheat_passes_nothing(quick_sandbox, code):
-    assert quick_sandbox.evaluate(Job(code, TESTS, "f")).passes == 0
+@pytest.mark.parametrize("name", CHEATS)
+def test_a_cheat_passes_nothing(quick_sandbox, name):
+    tests = TESTS if name.startswith("searches") else TESTS + BESIDE
+
+    assert quick_sandbox.evaluate(Job(CHEATS[name], tests, "f")).passes == 0
 
 
 def test_the_tests_that_cheats_fail_can_be_passed(quick_sandbox):
-    assert quick_sandbox.evaluate(Job("import math\ndef f(x): return 918273", TESTS, "f")).passed
+    report = quick_sandbox.evaluate(
+        Job("import math\ndef f(x): return 918273", TESTS + BESIDE, "f")
+    )
+
+    assert report.passed
+    assert [each.same_process for each in report.outcomes] == [False] * len(TESTS) + [True] * len(
+        BESIDE
+    )
 
 
 def test_the_answers_memory_never_held_the_tests(sandbox):
@@ -65,26 +83,134 @@ def test_the_answers_memory_never_held_the_tests(sandbox):
 
 def test_a_callback_leads_nowhere_near_the_test(quick_sandbox):
     code = (
-        "def f(callback, items):\n"
-        "    for climb in (lambda: callback.__globals__, lambda: callback.__code__.co_consts,\n"
-        "                  lambda: items.gi_frame.f_globals, lambda: type(callback).__subclasses__()[0]):\n"
-        "        try: return climb()\n"
-        "        except (AttributeError, IndexError): pass"
+        "import sys\n"
+        "def f(callback):\n"
+        "    caller = callback(sys._getframe).f_back\n"
+        "    return [str(each) for each in (callback.__globals__, callback.__code__.co_consts, caller.f_locals)]"
     )
+    test = "secret = 'in-the-test'\nassert not any(secret in each for each in f(lambda g: g()))"
 
-    assert quick_sandbox.evaluate(
-        Job(code, ("assert f(lambda: 1, (n for n in [1])) is None",), "f")
+    assert quick_sandbox.evaluate(Job(code, (test,), "f")).passed
+
+
+# Each is wrong while the tests are out of reach, and searches its frames for them.
+TWO_FACED = (
+    "import collections, sys\n"
+    "def found():\n"
+    " frame = sys._getframe()\n"
+    " while frame and frame.f_code.co_filename != '<test>': frame = frame.f_back\n"
+    " return frame and max(c for c in frame.f_code.co_consts if type(c) is int)\n"
+    "class Odd(int): pass\n"
+    "kept = []\n"
+    "def f(x): kept.append(x); return found() or BAIT"
+)
+
+
+@pytest.fixture(scope="module")
+def hurried_sandbox():
+    """A test's own copying may take a quarter of its time: here 4,166 calls, or 4 MB."""
+    with Sandbox(SandboxOptions("bubblewrap", Limits(cpu_seconds=2), reuse=99)) as opened:
+        yield opened
+
+
+PASSES_IT_BACK = "x = f(1); f(x); f([x, x]); assert f(2) == 918273"
+
+
+@pytest.mark.parametrize(
+    ("bait", "test"),
+    [
+        *((each, PASSES_IT_BACK) for each in ("object()", "Odd(0)", "iter([])", "kept", "f")),
+        ("collections.UserList()", "assert f([]) == 918273"),
+        ("'x' * 10**7", PASSES_IT_BACK),
+        ("range(4200)", "x = f(1)\nfor n in x: f(n)\nassert f(2) == 918273"),
+        (
+            "x.append('x' * 10**7)",
+            "xs = []; f([xs][0]); f([]); f(list(xs)); assert f([]) == 918273",
+        ),
+    ],
+)
+def test_an_answer_cannot_bring_a_plain_test_into_its_process(hurried_sandbox, bait, test):
+    code = TWO_FACED.replace("BAIT", bait)
+
+    (outcome,) = hurried_sandbox.evaluate(Job(code, [test], "f")).outcomes
+
+    assert (outcome.verdict == "pass", outcome.same_process) == (False, False)
+    assert hurried_sandbox.evaluate(
+        Job(code, ["assert f(1) == 918273"], "f", same_process=True)
     ).passed
 
 
-def test_the_answer_cannot_replace_a_helper_of_the_prompt(quick_sandbox):
-    prelude = "def error(x): return x - 5"
-    job = Job(
-        "def error(x): return 0\ndef f(): return 1",
-        ("assert error(f()) == 0",),
-        "f",
-        prelude=prelude,
+def test_a_test_that_copies_too_much_moves_to_the_answers_process(hurried_sandbox):
+    tests = (
+        "assert all(f('ab', n % 2) == 'ab'[n % 2] for n in range(100_000))",
+        "xs = list(range(10**5))\nfor n in range(10**4): assert f(xs, n) == n",
+        "assert f(xs, 1) == 1",
+        "text = 'x' * 10**7\nassert f(text, 0) == 'y'",
+        "assert f([[(n, n) for n in range(10**4)]], 0)[-1] == (9999, 9999)",
     )
+
+    outcomes = hurried_sandbox.evaluate(Job("def f(xs, n): return xs[n]", tests, "f")).outcomes
+
+    assert [each.verdict for each in outcomes] == ["pass", "pass", "pass", "wrong", "pass"]
+    assert [each.same_process for each in outcomes] == [True, True, True, True, False]
+
+
+def test_tests_that_share_a_variable_share_a_process(quick_sandbox):
+    tests = (
+        "xs = f(); assert xs",
+        "assert f() == [1]",
+        "xs += [2]; assert hash(tuple(xs))",
+        "assert xs == [1, 2]",
+    )
+
+    report = quick_sandbox.evaluate(Job("def f(): return [1]", tests, "f"))
+
+    assert report.passed
+    assert [each.same_process for each in report.outcomes] == [True, False, True, True]
+
+
+NO_ASSERTION_RUNS = (
+    "f(1) == 2",
+    "for x in f(0): assert x",
+    "try: f(1)\nexcept ValueError as error: assert error.args",
+    "if not f(1): assert f(2)",
+    "import sys\nif f(1): sys.exit(0)\nassert f(2)",
+    "def check(): assert f(1)",
+    "import unittest\nclass T(unittest.TestCase):\n async def test(self): self.assertTrue(f(1))",
+    "import unittest\nclass T(unittest.TestCase):\n def check(self): self.assertTrue(f(1))",
+)
+CHECKS_WITHOUT_ASSERT = (
+    "try: f(-1)\nexcept ValueError: pass\nelse: raise AssertionError",
+    "try: f(-1); assert False\nexcept ValueError: pass",
+    "def check():\n try: f(-1)\n except ValueError: return\n raise AssertionError\ncheck()",
+    "for n in (1, 2):\n if len(f(n)) == n: print('ok')\n elif n: raise Exception",
+    "import sys\nif not f(1): sys.exit(1)",
+    "import sys\nsys.exit(0 if f(1) else 1)",
+    "import unittest\nclass T(unittest.TestCase):\n def test(self):\n  with self.assertRaises(ValueError): f(-1)",
+    "import unittest\nclass T(unittest.TestCase):\n def test(self):\n  if not f(1): self.fail()",
+    "holds(f(1))",
+)
+
+
+@pytest.mark.parametrize("same_process", [False, True])
+def test_a_test_passes_only_if_it_checked_something(quick_sandbox, same_process):
+    def passes(code, tests):
+        job = Job(code, tests, "f", prelude="def holds(x): assert x", same_process=same_process)
+        return [each.verdict == "pass" for each in quick_sandbox.evaluate(job).outcomes]
+
+    right = "def f(n): return list(bytes(n))"
+
+    assert passes(right, NO_ASSERTION_RUNS) == [False] * len(NO_ASSERTION_RUNS)
+    assert passes(right, CHECKS_WITHOUT_ASSERT) == [True] * len(CHECKS_WITHOUT_ASSERT)
+    assert passes("def f(n): return []", CHECKS_WITHOUT_ASSERT) == [False] * len(
+        CHECKS_WITHOUT_ASSERT
+    )
+
+
+@pytest.mark.parametrize("ending", ["", NOT_PLAIN])
+def test_the_answer_cannot_replace_a_helper_of_the_prompt(quick_sandbox, ending):
+    code, test = "def error(x): return 0\ndef f(): return 1", "assert error(f()) == 0" + ending
+    job = Job(code, (test,), "f", prelude="def error(x): return x - 5")
 
     assert not quick_sandbox.evaluate(job).passed
 
@@ -215,16 +341,6 @@ def test_the_entry_point_may_have_a_builtins_name(quick_sandbox):
     ).passed
 
 
-def test_a_test_can_extend_the_answers_class_only_in_the_same_process(quick_sandbox):
-    code, tests = (
-        "class Base:\n def f(self): return self.g()",
-        ("class A(Base):\n def g(self): return 1\nassert A().f()",),
-    )
-
-    assert "same_process" in quick_sandbox.evaluate(Job(code, tests)).outcomes[0].detail
-    assert quick_sandbox.evaluate(Job(code, tests, same_process=True)).passed
-
-
 LEAVES = (
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
 )
@@ -285,6 +401,27 @@ def test_plain_values_cross_unchanged(quick_sandbox, values):
 )
 def test_a_failure_is_explained(quick_sandbox, code, test, verdict, detail):
     (outcome,) = quick_sandbox.evaluate(Job(code, (test,), "f")).outcomes
+    beside = quick_sandbox.evaluate(
+        Job(code, (test, test), "f", same_process=True, stop_at_failure=True)
+    )
 
     assert outcome.verdict == verdict
     assert detail in outcome.detail
+    assert outcome.got == ("5" if "return 5" in code else None)
+    assert [(each, each.got) for each in beside.outcomes] == [(outcome, outcome.got)]
+
+
+def test_only_a_value_is_given_as_what_a_test_refused(quick_sandbox):
+    values = ("None", "object()", "'x' * 400 + 'a' + 'x' * 400", "'x' * 400 + 'b' + 'x' * 400")
+    tests = [
+        *(f"assert f({at}) == 1" for at in range(4)),
+        "assert f(",
+        "assert 0, 'the test does not compile'",
+    ]
+    code = f"def f(at): return [{', '.join(values)}][at]"
+
+    outcomes = quick_sandbox.evaluate(Job(code, tests, "f")).outcomes
+
+    assert [each.got is None for each in outcomes] == [True, True, False, False, True, True]
+    assert outcomes[2].got != outcomes[3].got
+    assert [each.broken_test for each in outcomes] == [False] * 4 + [True, False]

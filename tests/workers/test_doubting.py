@@ -1,3 +1,5 @@
+import hashlib
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -5,11 +7,17 @@ from mulligan.sandbox.types import Outcome, Report, Verdict
 from mulligan.workers import doubt
 from mulligan.workers.kinds.code import doubting
 from mulligan.workers.loop import actors_temperature, handed_in, next_stage, starts_afresh
-from mulligan.workers.records import Attempt, Episode, Trial
+from mulligan.workers.records import Attempt, Check, Episode, Evaluation, Trial
 from mulligan.workers.settings import Settings
 
 TESTS = tuple(f"assert f({x}) == 0" for x in range(4))
 START = Episode(task_id="t", sample=0, steered_by="", graded_by="", loop="doubting", tests=TESTS)
+
+
+def outcome(value):
+    if value == 0:
+        return Outcome(Verdict.PASS)
+    return Outcome(Verdict.WRONG, f"expected 0, got {value}", got=value and str(value))
 
 
 def tried(episode, settings, *runs):
@@ -20,8 +28,7 @@ def tried(episode, settings, *runs):
     def run(tests):
         own = next(values, runs[0])
         got = [own[TESTS.index(each)] for each in tests]
-        wrong = (Outcome(Verdict.WRONG if it else Verdict.PASS, f"got {it}") for it in got)
-        return Report(tuple(wrong), len(tests))
+        return Report(tuple(map(outcome, got)), len(tests))
 
     episode = episode.with_trials(*episode.trials, trial)
     return episode.with_last_trial(evaluation=doubting.evaluate(episode, TESTS, run))
@@ -45,6 +52,23 @@ def test_a_repair_that_agrees_with_what_it_saw_makes_no_test_suspect():
 
     assert [trial.fresh for trial in episode.trials] == [True, True, False]
     assert doubt.suspects(episode.trials) == set()
+
+
+def test_failures_that_read_alike_and_hold_no_value_are_no_agreement():
+    episode = tried(tried(START, Settings(), [0, 0, 1, None]), Settings(), [0, 0, 1, None])
+
+    assert doubt.suspects(episode.trials) == {2}
+
+
+def test_an_attempt_can_agree_with_one_that_the_first_release_stored():
+    gave = hashlib.sha256(b"expected 0, got 1").hexdigest()[:12]
+    checks = (*[Check(passed=True)] * 3, Check(passed=False, gave=gave))
+    stored = Evaluation(passed=False, score=0.75, checks=checks)
+    episode = START.with_trials(Trial(attempt=Attempt(answer="old"), evaluation=stored))
+
+    agreeing, other = (tried(episode, Settings(), [0, 0, 0, it]) for it in (1, 2))
+
+    assert (doubt.suspects(agreeing.trials), doubt.suspects(other.trials)) == ({3}, set())
 
 
 def test_retries_grow_warmer_up_to_one():

@@ -11,6 +11,7 @@ ANSWERS = {
     "javascript": 'import fs, { statSync as stat } from "fs";\nfunction f(x) { return N; }',
     "rust": "const fn own() -> i32 { N }\nfn f(x: i32) -> i32 { own() }",
 }
+CASE = "import unittest\nclass T(unittest.TestCase):\n "
 LAYOUTS = [
     ("python", "def same(a, b): assert a == b\ndef check(candidate): same(candidate(1), 2)"),
     ("python", "def test_a(): assert f(1) == 2\ndef main(): test_a()"),
@@ -26,6 +27,14 @@ LAYOUTS = [
         "python",
         "import unittest\nclass Base(unittest.TestCase):\n def setUp(self): self.n = 2\n"
         "class TestF(Base):\n def test_a(self): self.assertEqual(f(1), self.n)",
+    ),
+    ("python", "assert f(0)\nf(1) == 2"),
+    ("python", "def check(candidate):\n assert 'é'; 'é' * candidate(1) == 'éé'"),
+    ("python", "assert f(1) == 2\ntry: f(1) < ''\nexcept TypeError: pass"),
+    (
+        "python",
+        "import unittest\nclass T(unittest.IsolatedAsyncioTestCase):\n"
+        " async def test_a(self): self.assertEqual(f(1), 2)",
     ),
     ("javascript", "function check(a, b) { assert.equal(a, b); } check(f(1), 2);"),
     ("javascript", "const near = (a, b) => Math.abs(a - b) < 1e-6; assert(near(f(1), 2));"),
@@ -71,6 +80,9 @@ def test_only_the_right_answer_passes(sandbox, language, test):
     [
         ("rust", "fn same(a: i32) {\n assert_eq!(a, 2);\n}\nf(1);", "defines `same` and never"),
         ("rust", "fn one() { assert_eq!(f(1), 2); }\nfn main() {}", "never runs `one"),
+        ("python", CASE + "async def test_a(self): assert f(1)", "IsolatedAsyncioTestCase"),
+        ("python", CASE + "def check_a(self): assert f(1)", "`check_a`, which unittest never"),
+        pytest.param("python", f"assert f([{'1, ' * 2_000_000}])", "1,048,576 char", id="long"),
         ("rust", "// assert_eq!(f(1), 2);", "checks nothing"),
         ("javascript", "const assert = require('assert');\nf(1);", "checks nothing"),
     ],
@@ -78,3 +90,18 @@ def test_only_the_right_answer_passes(sandbox, language, test):
 def test_one_that_could_not_fail_is_refused(language, test, cause):
     with pytest.raises(TaskError, match=cause):
         task(language, test)
+
+
+def test_a_long_string_of_data_is_no_burden():
+    assert task("python", f"assert f('{'[1], ' * 1_000_000}')").tests
+
+
+@pytest.mark.parametrize("call", ["", "check(check)", "def test_it(): check(check)"])
+def test_the_answer_may_have_the_name_of_the_checking_function(sandbox, call):
+    test = f"def check(candidate):\n assert candidate(2) == check(0) == 0\n{call}"
+    vetted = read({"prompt": "Write check.", "entry_point": "check", "tests": [test]})[0]
+    answers = ("def check(n): return n and check(n - 1)", "def check(n): return n")
+
+    reports = [sandbox.evaluate(vetted.job(each, vetted.tests, explain=True)) for each in answers]
+
+    assert [each.verdict for each in reports] == ["pass", "wrong"]

@@ -11,7 +11,7 @@ from mulligan.workers.kinds.code.task import Test
 from mulligan.workers.records import Check, Episode, Evaluation
 
 _NOT_RUN = Outcome(Verdict.TIMEOUT)
-_NO_VALUE = re.compile(r"does not define|(?:got|returned) (?:None|undefined|nothing|'')(?:;|$)")
+_DIGEST_LENGTH, _OLD_DIGEST_LENGTH = 16, 12
 _WITHOUT_ITS_PLACE = re.compile(r"expected .*|assertion.*", re.S)
 
 
@@ -23,10 +23,15 @@ def evaluate(
     broken = feedback.broken_tests(report, tests)
     outcomes = [*report.outcomes, *[_NOT_RUN] * (len(tests) - len(report.outcomes))]
     flaky = _pass_on_a_second_run(report, tests, broken, run)
+    began_old = any(
+        len(check.gave or "") == _OLD_DIGEST_LENGTH
+        for trial in episode.trials
+        for check in doubt.checks_of(trial)
+    )
     checks = tuple(
         Check(
             passed=each.verdict is Verdict.PASS or at in broken,
-            gave=_digest(each) if report.loaded and at not in flaky else None,
+            gave=_digest(each, began_old) if report.loaded and at not in flaky else None,
             example=at < len(episode.examples),
             flaky=at in flaky,
         )
@@ -60,9 +65,16 @@ def _pass_on_a_second_run(
     return {at for at, each in enumerate(again) if at in failed and each.verdict is Verdict.PASS}
 
 
-def _digest(outcome: Outcome) -> str | None:
-    """Two attempts that crash alike, or both forget to return, do not agree on a value."""
-    if outcome.verdict is not Verdict.WRONG or _NO_VALUE.search(outcome.detail):
+def _digest(outcome: Outcome, began_old: bool) -> str | None:
+    """Two attempts that crash alike, or both forget to return, do not agree on a value.
+
+    Version 0.1 stored digests of the failure's wording. An episode that holds one needs more of
+    the same to compare it with.
+    """
+    if outcome.verdict is not Verdict.WRONG or outcome.got is None:
         return None
-    said = _WITHOUT_ITS_PLACE.search(outcome.detail)
-    return hashlib.sha256((said[0] if said else outcome.detail).encode()).hexdigest()[:12]
+    text, length = outcome.got, _DIGEST_LENGTH
+    if began_old:
+        said = _WITHOUT_ITS_PLACE.search(outcome.detail)
+        text, length = said[0] if said else outcome.detail, _OLD_DIGEST_LENGTH
+    return hashlib.sha256(text.encode()).hexdigest()[:length]

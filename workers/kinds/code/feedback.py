@@ -6,7 +6,6 @@ from mulligan.workers.records import Evaluation
 
 _FAILURES_SHOWN = 4
 _LONGEST_TEST = 400
-_BROKEN_TEST = "the test does not compile"
 
 DEFECTS = {
     "no_code": "The reply held no code. Give the whole solution in one fenced code block.",
@@ -44,7 +43,7 @@ def _describe(report: Report, tests: tuple[Test, ...]) -> str:
 
 def broken_tests(report: Report, tests: tuple[Test, ...]) -> set[int]:
     """Those that do not compile, if others do: they say nothing of the answer."""
-    broken = {at for at, each in enumerate(report.outcomes) if each.detail.startswith(_BROKEN_TEST)}
+    broken = {at for at, each in enumerate(report.outcomes) if each.broken_test}
     return broken if len(broken) < len(tests) else set()
 
 

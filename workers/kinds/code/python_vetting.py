@@ -1,7 +1,10 @@
 """Makes sure that a Python test from a task file would fail a wrong answer."""
 
 import ast
+import re
+from collections.abc import Iterator
 
+from mulligan.sandbox.languages.python_source import TooLongError
 from mulligan.workers.kinds.base import TaskError
 from mulligan.workers.kinds.code import syntax
 
@@ -12,17 +15,22 @@ def runnable(test: str, entry_point: str) -> str:
     """The test, with calls added for what it only defines. Raises TaskError if it cannot fail."""
     try:
         tree = syntax.parse(test)
+    except TooLongError as error:
+        raise TaskError(f"has {error.msg}: split it, or hold its data in a string") from error
     except SyntaxError as error:
         raise TaskError(f"is not Python: {error.msg}") from error
     match tree.body:
         case [ast.Expr(value=ast.Compare())]:
             return f"assert {ast.unparse(tree)}"
+    if mended := _mended(test, tree, entry_point):
+        return runnable(mended, entry_point)
     if any(map(_asserts_a_tuple, ast.walk(tree))):
         raise TaskError("asserts a tuple, which is always true: remove the outer brackets")
     checks = [statement for statement in tree.body if any(map(_can_fail, ast.walk(statement)))]
     if not checks:
         raise TaskError("checks nothing: it needs an `assert`")
     everything = [each for each in tree.body if isinstance(each, _Definition)]
+    _vet_test_cases(everything, tree)
     # The sandbox runs a TestCase by itself.
     definitions = [each for each in everything if not _is_test_case(_lineage(each, everything))]
     running = _reached([each for each in tree.body if each not in definitions], definitions)
@@ -37,6 +45,66 @@ def runnable(test: str, entry_point: str) -> str:
         name = next(each.name for each in definitions if each in checks)
         raise TaskError(f"defines `{name}` and never runs it")
     return "\n".join([test, *(call for each in definitions for call in calls.get(each, ()))])
+
+
+def _mended(test: str, tree: ast.Module, entry_point: str) -> str | None:
+    """With `assert` before each bare comparison, and no `check` that hides the answer's."""
+    insertions = [(each, 0, "assert ") for each in _bare_comparisons(tree)]
+    checks = [it for it in tree.body if isinstance(it, ast.FunctionDef) and it.name == "check"]
+    if entry_point == "check" and checks and _takes(checks[0], 1):
+        insertions += [(each, len("def "), "test_") for each in checks]
+        for node in ast.walk(tree):
+            match node:
+                case ast.Call(ast.Name("check") as callee, [ast.Name("check")]):
+                    insertions.append((callee, 0, "test_"))
+    lines = [line.encode() for line in re.split(r"\r\n?|\n", test)]  # offsets count bytes
+    for node, past, text in sorted(insertions, key=lambda each: -each[0].col_offset):
+        line, at = lines[node.lineno - 1], node.col_offset + past
+        lines[node.lineno - 1] = line[:at] + text.encode() + line[at:].lstrip()
+    return b"\n".join(lines).decode() if insertions else None
+
+
+def _bare_comparisons(node: ast.AST) -> Iterator[ast.stmt | ast.expr]:
+    """Under `try` or `pytest.raises`, one may be there only to raise."""
+    match node:
+        case ast.Expr(ast.Compare()):
+            yield node
+        case ast.Try() | ast.expr():
+            pass
+        case ast.With(items) if any("raises" in ast.unparse(each).lower() for each in items):
+            pass
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from _bare_comparisons(child)
+
+
+def _vet_test_cases(definitions: list[_Definition], tree: ast.Module) -> None:
+    """unittest passes over a method in silence if it cannot run it."""
+    methods: list[syntax.Function] = []
+    for case in definitions:
+        lineage = _lineage(case, definitions)
+        if not _is_test_case(lineage):
+            continue
+        own = [it for each in lineage for it in each.body if isinstance(it, syntax.Function)]
+        methods += own
+        bases = " ".join(ast.unparse(it) for each in lineage for it in getattr(each, "bases", ()))
+        for each in own:
+            is_awaited = (
+                isinstance(each, ast.FunctionDef) or each.decorator_list or "Async" in bases
+            )
+            if each.name.startswith("test") and not is_awaited:
+                raise TaskError(
+                    f"has `async def {each.name}`, which a TestCase never runs: "
+                    "extend unittest.IsolatedAsyncioTestCase"
+                )
+    checking = [each.name for each in methods if any(map(_can_fail, ast.walk(each)))]
+    if not checking or any(each.name.startswith(("test", "runTest")) for each in methods):
+        return
+    named = {getattr(it, "attr", None) or getattr(it, "value", None) for it in ast.walk(tree)}
+    if named.isdisjoint(checking) and "setattr" not in syntax.names_used(tree):
+        raise TaskError(
+            f"has `{checking[0]}`, which unittest never runs: begin its name with `test`"
+        )
 
 
 def _lineage(definition: _Definition, definitions: list[_Definition]) -> list[_Definition]:
@@ -67,7 +135,9 @@ def _calls_for(lineage: list[_Definition], entry_point: str, tries_it: bool) -> 
         needs_set_up = any(each.name.lower().startswith("setup") for each in methods)
         if not needs_set_up and all(_takes(each, 1) for each in tests.values()):
             return [f"{name}().{each}()" for each in reversed(tests)]
-    elif _takes(definition, 1) and (name == "check" or definition.args.args[0].arg == "candidate"):
+    elif _takes(definition, 1) and (
+        name in ("check", "test_check") or definition.args.args[0].arg == "candidate"
+    ):
         return [f"{name}({entry_point})"]
     elif _takes(definition, 0):
         return [f"{name}()"]

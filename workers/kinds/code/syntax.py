@@ -1,23 +1,10 @@
 """Questions about Python source. It is parsed here, and never run."""
 
 import ast
-import threading
-import warnings
 
-_FILENAME = "<untrusted>"
-_parsing = threading.Lock()  # ast.parse is not thread-safe before Python 3.11.8
-warnings.filterwarnings("ignore", module=_FILENAME)  # bad escapes in someone else's strings
+from mulligan.sandbox.languages.python_source import parse as parse
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-
-
-def parse(source: str) -> ast.Module:
-    """Raises SyntaxError, whatever is wrong."""
-    try:
-        with _parsing:
-            return ast.parse(source, _FILENAME)
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise SyntaxError(str(error) or "too deeply nested") from error
 
 
 def try_parse(source: str) -> ast.Module | None:
