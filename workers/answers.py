@@ -45,7 +45,7 @@ _COMMAND_ENDS = re.compile(r"\\[a-zA-Z]+\Z")
 _WRAPPED = re.compile(r"(\*{1,3}|`{1,3}|\$)(.+)\1[.\u3002]?")
 _IN_JSON = re.compile(r'[{\[] ?"|" ?: ?|^\s+"')
 _OPENS_JSON = re.compile(r"(?:^|(?<=: ))[{\[]", re.MULTILINE)
-_JSON_BLOCK = re.compile(r"```json\s*+", re.IGNORECASE)
+_JSON_BLOCK = re.compile(r"```(?:json\s*+|\n(?=\{))", re.IGNORECASE)
 RETRACTION = re.compile(
     r"\b(?:wait|actually|correction|sorry|oops|mistake|on second thought|scratch that)\b", re.I
 )

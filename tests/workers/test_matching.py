@@ -37,12 +37,12 @@ NUMBERS = {
         r" | one thousand | 1 \times 10^{3} | 10³ | １０００ | **1,000**. | 1,000 dollars a day"
         r' | She makes $1000. | x = 1000 | 10 * 100 = 1000 | about 1000 | 1000 cm^2 | "1000" | (1000)'
         r" | 1000 (10 x 100) | 1000, because 10 of them cost 100 | 1000 or 1,000 | 1000\text{ m}"
-        r' | {"answer": 1000} | 1000 km/h | 1000个',
+        r' | {"answer": 1000} | 1000 km/h | [1000] | 1000 ✅ | 1.000,00 | 1000 eggs in 4 boxes | 1000个',
         r"-1000 | –1000 | −1,000 | minus 1000 | <1000 | ≥1000 | 1000+ | 1000! | 1000 million | 1000k"
         r" | 1000M | 1000/2 | 1000/1000 | 1.000 | not 1000 | at least 1000 | more than 1000 | 1000x"
         r" | 1000 or 999 | 1000 or more | 999-1000 | 1000 (or 999) | half of 1000 | \sqrt{1000}"
         r" | 1000² | 1000 squared | 1000π | 1000 pi | 1000i | 10*100 | x != 1000 | x <= 1000 | B1000"
-        r" | x = 5, y = 1000 | x + 1 = 1000 | 1000 hours 5 minutes | 1000 is wrong | ±1000 | 1000s",
+        r" | x = 5, y = 1000 | x + 1 = 1000 | 1000 hours 5 minutes | 1000 is wrong | ±1000 | 1000s | 1000 mil",
     ),
     "-3": ("-$3 | $-3 | −3 | negative three | -3.0 | -6/2", "3 | --3 | (3) | 5-3"),
     "15": ("fifteen | 15% | 015 | 15° | 15th", "1.5 | 1,5 | 1/5 | 1 5 | ten and five | 1:5"),
@@ -60,7 +60,7 @@ NUMBERS = {
 }
 TEXTS = {
     "Oslo": (
-        r"oslo | The Oslo. | **Oslo**. | “Oslo” | 'Oslo' | _Oslo_ | Oslo! | \text{Oslo} | It is Oslo."
+        r"oslo | The Oslo. | **Oslo**. | “Oslo” | 'Oslo' | _Oslo_ | Oslo! | <Oslo> | \text{Oslo} | It is Oslo."
         " | The capital of Norway is **Oslo**. | Oslo is the capital. | Oslo (the capital)"
         " | Oslo, because the king lives there | Oslo. The king lives there.",
         "not Oslo | It is not Oslo | Oslo or Bergen | Oslo, Bergen | Oslo (or maybe Bergen) | Solo"
@@ -86,6 +86,8 @@ TEXTS = {
     ".NET": (".net", "NET"),
     "os.path": ("os.path.", "ospath | os path"),
     "__init__": ("`__init__`", "init"),
+    "Python 3.10": ("python 3.10", "Python 3.1"),
+    "H2O": ("H₂O", "HO2"),
     "4:30": ("4:30.", "430 | 4.30"),
     "ann.lee@example.com": ("Ann.Lee@example.com.", "annlee@example.com | ann-lee@example.com"),
 }
@@ -93,6 +95,7 @@ FORMULAS = {
     "x+1": ("1 + x | $x+1$ | y = x + 1", "x-1 | x1 | x+1 or x+2 | not x+1"),
     "x<3": (r"3 > x | (-\infty, 3)", r"x>3 | x \le 3 | x ≤ 3 | x=3"),
     "x=3": ("3 | x = 3", "x=-3 | y=3"),
+    "2x": ("2*x", "2"),
     "5!": ("120", "5"),
     r"2\sqrt{3}": (
         r"\sqrt{12} | 2√3 | 2*sqrt(3) | 2\sqrt3\text{ cm} | 2\sqrt{3} \approx 3.46 | 2\sqrt{3} units",
@@ -118,7 +121,7 @@ OF_MATH = {
 }
 LETTERS = {
     "A": (
-        r"A. | (A) | a | **A** | [A] | A) Oslo | Option A | \boxed{\text{A}} | A, because B is far"
+        r"A. | Ａ | (A) | a | **A** | [A] | A) Oslo | Option A | \boxed{\text{A}} | A, because B is far"
         " | (A), I think | The best is (A) | A. Both B and C",
         "B | A, B | A or B | A and B | (A) (B) | A/B | AB | the | A dog | not (A) | A+ | A is wrong",
     ),
@@ -282,7 +285,7 @@ def test_a_choice_teaches_no_lesson():
     assert KIND.masked("B was right.", attempt_in("Answer: Bergen", task)) is None
 
 
-def test_a_formula_that_hangs_or_fills_memory_costs_only_its_own_verdict():
+def test_a_formula_that_hangs_costs_only_its_own_verdict():
     client = MathClient(seconds=1.0)
     assert client.equal("x+x", "2x")
     (first,) = math_processes(psutil.Process(), but=matching.formulas._client)

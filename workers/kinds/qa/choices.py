@@ -9,10 +9,10 @@ from mulligan.workers.kinds.qa import numeric, wording
 
 LETTERS = ascii_uppercase
 _NAMED = r"(?i:(?:option|choice|letter) )?"
-_ALONE = re.compile(rf"{_NAMED}[(\[\uff08\"']?([A-Za-z])[)\]\uff09\"']?[.:\u3002]?")
+_ALONE = re.compile(rf"{_NAMED}[(\[\"']?([A-Za-z])[)\]\"']?[.:\u3002]?")
 _FIRST = re.compile(
     rf"{_NAMED}(?:[(\[]([A-Za-z])[)\]][.:]?|([A-Za-z])\)"
-    r"|([A-Z])(?:[.:](?= )|(?=,| [-\u2013\u2014(])"
+    r"|([A-Z])(?:[.:](?= |[A-Z][a-z])|(?=,| [-\u2013\u2014(])"
     r"|(?= (?:because|since|as|is (?:the )?(?:correct|right|best|answer))\b)))(?P<rest>.*)"
 )
 _MENTION = re.compile(r"(?<![\w)])\(([A-Z])\)|\b(?i:option|choice) ([A-Z])\b")
@@ -27,7 +27,7 @@ _DENIED = re.compile(r"\b(?:not|wrong|incorrect|false|except|neither|none)\b|n't
 
 def named(answer: str, choices: Sequence[str] = ()) -> str | None:
     """Its letter; None if it names none or several. With no `choices`, any letter may be one."""
-    letter = _letter(answer.strip(), choices)
+    letter = _letter(answer.strip().translate(wording.NARROW), choices)
     return letter if letter and letter in LETTERS[: len(choices) or None] else None
 
 

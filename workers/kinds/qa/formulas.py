@@ -21,6 +21,7 @@ _ALGEBRA = re.compile(r"[a-zA-Z\d\s.,+*/^=<>!(){}\[\]|_²³\u2212\u2264\u2265-]+
 # B-52, 1990-95 and I/O are not arithmetic, so a dash or a slash needs a variable beside it.
 _OPERATION = re.compile(
     r"[\w)}] ?(?:[+*^=<>\u2264\u2265]|[<>!]=|\*\*) ?[-\w({]|[\d)]!|\b[a-z]!|[a-z\d)][²³]"
+    r"|^-?\d+[xyzn]$"
     r"|(?<![a-zA-Z])[a-z] ?[-/\u2212] ?(?:\d|[a-z]\b)|\d ?[-/\u2212] ?\d*[a-z]\b"
     rf"|^[(\[] ?-?[\d./]+(?:, ?-?[\d./]+)+ ?[)\]]$|(?<![a-z])(?:{_FUNCTIONS})\("
 )

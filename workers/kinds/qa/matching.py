@@ -12,6 +12,8 @@ from mulligan.workers.kinds.qa.task import Gold, Match, Question
 
 _LONGEST_IN_A_SENTENCE = 2000
 _BOLD = re.compile(r"(?<![\w*)])\*\*(?=\S)([^*]+)\*\*(?![\w*])")
+_FLOURISHES = " \u2026\u2705\u2713\u2714\ufe0f"  # an ellipsis, and ticks
+_PLACEHOLDER = re.compile(r"\[([^\[\],]+)\]\.?|<([^<>]+)>\.?")  # its brackets, filled in
 _ASIDE = re.compile(
     r" \((?=[^()]*(?:\b[a-z]{3}|\d ?[*x\u00d7=] ?\$?\d))[^()]*\)\.?$"
     r"|(?:,? (?:because|since)|, (?:which|as|so)| [-\u2013\u2014] [a-z]{2,}) .*"
@@ -24,6 +26,7 @@ _IS = re.compile(r" (?:is|are|was|were|equals):? |(?<=^[Ii]t)'s ")
 _EQUALS = re.compile(
     r"(?:[^\W\d][\w ]*(?:\(\w+\))? ?=)?(?:(?:[^a-zA-Z,;<>!=]|,\d| x |\\[a-z]+)+=)*"
 )
+_FOR_WHAT = re.compile(r"(?:(?<=[a-z]{3}) in|(?<=\w) (?:for|after)) \d+ [a-z ]+\.?$")
 _ROUGHLY = re.compile(r"\u2248|\\approx")
 _ALTERNATIVES = re.compile(r",? or | \((?:or |= ?)?(?=[^()]+\)\.?$)|\)\.?$")
 _CLOSED_FORM = re.compile(r"[\^√²³]|\\[dtc]?frac|sqrt|\\binom")
@@ -92,6 +95,7 @@ def _number(answer: str, gold: Gold, task: Question) -> bool:
         working = _EQUALS.match(text)
         assert working
         text = re.sub(r"""^ ?[("'](.*)[)"']\.?$""", r"\1", text[working.end() :]).strip()
+        text = _FOR_WHAT.sub("", text) if not _HEDGE.search(text) else text
         if got := numeric.in_prose(text):
             return got.equals(expected)
         # 2^{10} is 1024, but to repeat the question is not to answer it.
@@ -148,7 +152,9 @@ def _readings(answer: str) -> Iterator[str]:
     yield answer
     if len(answer) > _LONGEST_IN_A_SENTENCE:
         return
-    yield (answer := _BOLD.sub(r"\1", _only_field(answer)))
+    answer = _BOLD.sub(r"\1", _only_field(answer)).rstrip(_FLOURISHES)
+    placeholder = _PLACEHOLDER.fullmatch(answer)
+    yield (answer := placeholder[1] or placeholder[2] if placeholder else answer)
     if aside := _ASIDE.search(answer):
         if _HEDGE.search(aside[0]) or answers.RETRACTION.search(aside[0]):
             return

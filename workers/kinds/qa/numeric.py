@@ -24,6 +24,8 @@ _IN_WORDS = re.compile(rf"\b(?:{'|'.join(WORDS)})\b(?:(?:[ -]| and )(?:{_WORD})\
 
 _SAME = [
     (r"[\u2212\u2010-\u2015]", "-"),
+    (r"(?<![\d.])([1-9]\d{0,2})\.(\d{3})\.(\d{3})(?![\d.])", r"\1\2\3"),  # as in German
+    (r"(?<![\d.])([1-9]\d{0,2})\.(\d{3}),(\d\d?)(?!\d)", r"\1\2.\3"),
     (r"\{,\}|,\\! ?", ","),
     (r"\\[,;: ]|\\q?quad", " "),
     (r"\\(?:!|left|right|displaystyle)|(?<=[\d}])\$|^\$(?=.*[\d}]\$)|(?<= )\$(?=\\)", ""),
@@ -62,8 +64,8 @@ _OTHER_VALUE_BEFORE = re.compile(
 _OTHER_VALUE_AFTER = re.compile(
     r"\b(?:or|wrong|incorrect|is not|isn't|plus|minus|and (?:up|above|over|more|a half|a quarter)"
     r"|at (?:least|most)|below zero|BCE?)\b|以[上下]"
-    rf"|^[ -]?(?:squared|cubed|factorial|pi|halves|half|thirds?|quarters? of|(?:four|fif|ten)ths"
-    rf"|{_WORD}|billion)\b|^ ?[πi](?![^\W\d_])",
+    rf"|^[ -]?(?:squared|cubed|factorial|pi|halves|half|thirds?|quarters? of|(?:four|fif|ten|hundred)ths"
+    rf"|{_WORD}|billion|mil|mn)\b|^ ?[πi](?![^\W\d_])",
     re.IGNORECASE,
 )
 # Any other letter that stands alone after a number is taken for a variable, or for millions.

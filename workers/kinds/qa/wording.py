@@ -6,13 +6,18 @@ import unicodedata
 from collections import Counter
 from decimal import Decimal
 
-_SAME_MARK = str.maketrans(
-    dict.fromkeys("\u2018\u2019\u02bc\u00b4", "'")
-    | dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb\u300c\u300d\u300a\u300b", '"')
-    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
-    | dict.fromkeys("\u200b\u00ad\ufeff")
-    | {"\u3002": ". ", "\u3001": ", ", "\u2264": "<=", "\u2265": ">=", "\u2260": "!="}
-    | {chr(0xFF01 + at): chr(0x21 + at) for at in range(94)}  # full-width forms
+NARROW = {0xFF01 + at: chr(0x21 + at) for at in range(94)}
+"""Translates full-width forms."""
+_SAME_MARK = (
+    str.maketrans(
+        dict.fromkeys("\u2018\u2019\u02bc\u00b4", "'")
+        | dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb\u300c\u300d\u300a\u300b", '"')
+        | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+        | dict.fromkeys("\u200b\u00ad\ufeff")
+        | {"\u3002": ". ", "\u3001": ", ", "\u2264": "<=", "\u2265": ">=", "\u2260": "!="}
+        | {chr(0x2080 + digit): str(digit) for digit in range(10)}  # subscripts
+    )
+    | NARROW
 )
 _LETTER = r"[^\W\d_]"
 _ADDRESS = re.compile(r"\w@\w|://")
@@ -68,7 +73,7 @@ def tokens(text: str, hyphen: str = " ") -> list[str]:
     text = _INITIAL.sub(hyphen.strip("-"), text)
     text = _HYPHEN.sub(hyphen, _ASIDE.sub(r"\1", _OF_PROSE.sub("", text)))
     return [
-        _canonical(each[0]) if each["number"] else "and" if each[0] == "&" else each[0]
+        _canonical(each) if each["number"] else "and" if each[0] == "&" else each[0]
         for each in _TOKEN.finditer(text.casefold())
     ]
 
@@ -97,7 +102,8 @@ def _spelt_alike(text: str) -> str:
     return quoted[2] if quoted else text
 
 
-def _canonical(number: str) -> str:
-    """1,000.50 is 1000.5, but 007 is not 7."""
-    number = number.replace(",", "")
-    return f"{Decimal(number):f}".rstrip("0").rstrip(".") if "." in number else number
+def _canonical(token: re.Match[str]) -> str:
+    """1,000.50 km is 1000.5 km, but Python 3.10 is not Python 3.1, nor is 007 7."""
+    number = token[0].replace(",", "")
+    is_an_amount = "." in number and token.start() <= 1
+    return f"{Decimal(number):f}".rstrip("0").rstrip(".") if is_an_amount else number
