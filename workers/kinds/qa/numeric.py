@@ -64,7 +64,8 @@ _OTHER_VALUE_BEFORE = re.compile(
 _OTHER_VALUE_AFTER = re.compile(
     r"\b(?:or|wrong|incorrect|is not|isn't|plus|minus|and (?:up|above|over|more|a half|a quarter)"
     r"|at (?:least|most)|below zero|BCE?)\b|以[上下]"
-    rf"|^[ -]?(?:squared|cubed|factorial|pi|halves|half|thirds?|quarters? of|(?:four|fif|ten|hundred)ths"
+    r"|^[ -]?(?:squared|cubed|factorial|pi|halves|half|thirds?|quarters? of"
+    r"|(?:four|fif|ten|hundred)ths"
     rf"|{_WORD}|billion|mil|mn)\b|^ ?[πi](?![^\W\d_])",
     re.IGNORECASE,
 )
