@@ -75,7 +75,9 @@ def main() -> None:
     for path in arguments.samples:
         samples = read_rows(path)
         with busy_cores(len(os.sched_getaffinity(0)) * arguments.busy):
-            reasons = {each["id"]: each["reason"] for each in grade(arguments.tasks, path, *flags)}
+            results = grade(arguments.tasks, path, *flags)
+        reasons = {each["id"]: each["reason"] for each in results}
+        beside = sum(each["isolation"] == "same_process" for each in results)
         others = {"the record": {each["task_id"]: each["recorded_pass"] for each in samples}}
         if arguments.peer and read_rows(arguments.tasks)[0].get("language") == "rs":
             others["plain rustc"] = rustc_verdicts(arguments.tasks, samples)
@@ -84,6 +86,7 @@ def main() -> None:
         digest = hashlib.sha256(repr(sorted(reasons.items())).encode()).hexdigest()[:8]
         passes = sum(reason is None for reason in reasons.values())
         print(f"{path.name}: {passes} of {len(reasons)} pass; digest {digest}")
+        print(f"  {beside} were tested in the answer's process")
         for judge, verdicts in others.items():
             odd = [
                 each

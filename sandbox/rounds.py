@@ -11,18 +11,19 @@ from mulligan.sandbox.types import MIB, IOTest, Job, Limits, Outcome, Report, Ve
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _LONGEST_DETAIL = 2000
+_SHARE_FOR_COPYING = 0.25  # of a test's time
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
 
 def run_tests(session: Session, job: Job, limits: Limits) -> Report:
     stops = job.stop_at_failure or not job.explain
-    first, again = _play(session, job, _orders(job, job.same_process), stops, limits)
+    first, again = _play(session, job, _orders(job, job.same_process, limits), stops, limits)
     if not again:
         return first
     # With those that passed before them, which may have left variables or changed the answer.
     outcomes = list(first.outcomes)
     rerun = [at for at in range(max(again) + 1) if outcomes[at].verdict is Verdict.PASS]
-    orders = _orders(job, True)
+    orders = _orders(job, True, limits)
     second = _play(session, job, [orders[at] for at in rerun], False, limits)[0].outcomes
     unreached = [_interruption("total", limits)] * (len(rerun) - len(second))
     for at, outcome in zip(rerun, [*second, *unreached], strict=True):
@@ -72,10 +73,10 @@ def _play(
     return Report(outcomes, len(orders), loaded), again
 
 
-def _orders(job: Job, same_process: bool) -> list[Order]:
+def _orders(job: Job, same_process: bool, limits: Limits) -> list[Order]:
     language = LANGUAGES[job.language]
     if not isinstance(job.tests[0], IOTest):
-        return language.orders(job, same_process)
+        return language.orders(job, same_process, limits.cpu_seconds * _SHARE_FOR_COPYING)
     program = vars(language.whole_program(job))
     return [{"program": program, "same_process": False, **vars(test)} for test in job.tests]
 

@@ -75,7 +75,9 @@ class ProgramTests:
             return {"verdict": verdict, "detail": detail, "got": got, "broken_test": is_broken}
         if "seal" not in test:
             return self._judge(test, done.stdout.decode(errors="replace"))
-        if os.path.exists(test["seal"]):
+        if os.path.exists(test["seal"]) or (
+            notes.get("again") == "move" and not test["same_process"]
+        ):
             return {"verdict": "pass", "again": notes.get("again")}
         return {"verdict": "crash", "detail": "exited before the test was over"}
 

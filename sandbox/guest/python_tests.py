@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from mulligan.sandbox.guest.link import Link
     from mulligan.sandbox.guest.witness import Result
 
-_SHARE_FOR_COPYING = 0.25  # of a test's time
 _ANSWERS_MAY_CLAIM = ("pass", "wrong", "exception", "crash", "memory", "disk", "processes")
 
 
@@ -70,7 +69,7 @@ class PythonTests:
 
         def set_up() -> None:
             self._scope.prepare(code, test)
-            self._link.begin(self._job["cpu_seconds"] * _SHARE_FOR_COPYING, test["own_costs"])
+            self._link.begin(test["seconds"], test["own_costs"])
 
         result = self._witness.run(code, test["source"], self._scope.module, set_up)
         if self._link.moved:

@@ -33,6 +33,7 @@ def sealed(make: Callable[[str], Program], same_process: bool) -> Order:
     """`make` takes a path, and gives a program that creates that file only if its test passes.
 
     Files named as the path plus `.got`, `.broken_test` or `.again` give those fields of the result.
+    A test that asks to move leaves no seal, so that an answer gains nothing by removing the note.
     """
     seal = f"/tmp/{uuid.uuid4().hex}"
     return {"program": vars(make(seal)), "seal": seal, "same_process": same_process}
@@ -69,7 +70,11 @@ class Language:
 
     whole_program: Callable[[Job], Program]
     """The answer alone, for a test of its input and output."""
-    orders: Callable[[Job, bool], list[Order]]
-    """A job's source tests as the guest takes them; with True, all for the answer's process."""
+    orders: Callable[[Job, bool, float], list[Order]]
+    """A job's source tests as the guest takes them.
+
+    With True, all are for the answer's process. The number is the seconds of copying after which
+    a test may move there.
+    """
     symptoms: tuple[tuple[str, Verdict], ...] = ()
     """Patterns in a failed program's stderr, and what they mean."""

@@ -1,19 +1,26 @@
-// Run twice, as `tests` and as `answer`. The tests reach the answer only through a pipe:
-// plain data crosses as copies, and anything else as a proxy.
+// Runs one test. As `tests` it reaches the answer, which runs as `answer`, only through a pipe:
+// plain data crosses as copies, and the answer's other objects as proxies. As `beside` it does both.
 (() => {
   "use strict";
   const fs = require("fs"), v8 = require("v8"), vm = require("vm"), util = require("util");
-  const { types } = util;
-  const guarded = process.argv[1] === "tests";
+  const { types } = util, { writeFileSync, writeSync } = fs;
+  const role = process.argv[1], guarded = role === "tests";
   const exit = process.reallyExit.bind(process);
-  const { setTimeout: later, setImmediate: soon } = require("timers");
   const ANSWER = "solution.js", TEST = "test.js";
+  const job = role === "answer" ? {} : JSON.parse(fs.readFileSync(0, "utf8"));
+  const note = (name, text) => writeFileSync(`${job.seal}.${name}`, text);
 
   function fail(why) {
-    fs.writeSync(2, why);
+    writeSync(2, why);
     exit(1);
   }
   const broken = () => fail(guarded ? "the answer's process stopped before the test was over" : "");
+
+  // The test starts again beside the answer. Only its own values can cause this.
+  function move() {
+    note("again", "move");
+    exit(0);
+  }
 
   // ---- Messages
 
@@ -21,6 +28,7 @@
     const body = v8.serialize(message), header = Buffer.alloc(4);
     header.writeUInt32BE(body.length);
     try { fs.writeFileSync(4, Buffer.concat([header, body])); } catch { broken(); }
+    return body.length;
   }
 
   function read(size) {
@@ -30,17 +38,22 @@
   }
 
   function receive() {
-    try { return v8.deserialize(read(read(4).readUInt32BE())); } catch { return broken(); }
+    try {
+      const body = read(read(4).readUInt32BE());
+      return [...v8.deserialize(body), body.length];
+    } catch { return broken(); }
   }
 
-  // ---- Values. A call and its reply share `seen`, so changed arguments are copied back.
+  // ---- Values. Both sides keep `seen`, and each message carries its contents, so aliases hold.
 
   const lent = [], lentHandles = new Map(), borrowed = new Map(), borrowedHandles = new Map();
+  let approximated = false; // the test has used something that only resembles the answer's value
   const ERRORS = { Error, TypeError, RangeError, SyntaxError, ReferenceError };
   const SHARED = [Object, Array, Map, Set, Number, String, Boolean, ...Object.values(ERRORS)]
     .flatMap((kind) => [kind, kind.prototype])
     .concat(Symbol.iterator, Symbol.toPrimitive, Symbol.toStringTag, Symbol.hasInstance);
   const isObject = (value) => value === Object(value);
+  const copiesItself = (value) => types.isDate(value) || types.isRegExp(value) || ArrayBuffer.isView(value);
   const define = (target, key, value) =>
     Object.defineProperty(target, key, { value, writable: true, enumerable: true, configurable: true });
   const pairs = (parts) => parts.flatMap((key, at) => (at % 2 ? [] : [[key, parts[at + 1]]]));
@@ -52,55 +65,58 @@
     map: [() => new Map(), flat, (m, parts) => { m.clear(); pairs(parts).forEach(([k, v]) => m.set(k, v)); }],
     object: [() => ({}), (o) => flat(Object.entries(o)), (o, parts) => {
       Object.keys(o).forEach((key) => delete o[key]);
-      pairs(parts).forEach(([key, value]) => define(o, key, value));
+      pairs(parts).forEach(([key, value]) => define(o, String(key), value));
     }],
   };
+  CONTAINERS.bare = [() => Object.create(null), ...CONTAINERS.object.slice(1)];
 
   function containerKind(value) {
     const parent = Object.getPrototypeOf(value);
-    if (Array.isArray(value)) return parent === Array.prototype && "array";
+    if (types.isProxy(value) || !Object.isExtensible(value) || Object.getOwnPropertySymbols(value).length) return false;
+    if (Array.isArray(value)) return parent === Array.prototype && Object.keys(value).length === value.length && "array";
     if (parent === Set.prototype) return "set";
     if (parent === Map.prototype) return "map";
-    const live = (each) => each.get || typeof each.value === "function";
-    const plain = parent === Object.prototype || parent === null;
-    return plain && !Object.values(Object.getOwnPropertyDescriptors(value)).some(live) && "object";
+    const live = (each) => !each.enumerable || !each.writable || (!guarded && typeof each.value === "function");
+    const kind = parent === null ? "bare" : parent === Object.prototype && "object";
+    return kind && !Object.values(Object.getOwnPropertyDescriptors(value)).some(live) && kind;
   }
 
-  function pack(root, seen, byReference) {
+  function pack(root, seen) {
     const numbers = new Map(seen.map((value, number) => [value, number])), nodes = new Map();
-    const describe = (value, whole) => {
+    const describe = (value) => {
       if (borrowedHandles.has(value)) return ["yours", borrowedHandles.get(value)];
       if (SHARED.includes(value)) return ["shared", SHARED.indexOf(value)];
       if (typeof value === "symbol") return ["symbol", value.description];
-      if (types.isDate(value) || types.isRegExp(value) || ArrayBuffer.isView(value)) return ["as is", value];
+      if (guarded && types.isNativeError(value) && !("answerLine" in value)) move();
+      if (copiesItself(value)) return ["as is", value];
       if (types.isNativeError(value)) {
         const base = Object.keys(ERRORS).findLast((name) => value instanceof ERRORS[name]) ?? "Error";
-        const parent = Object.getPrototypeOf(value), ownClass = SHARED.includes(parent) ? null : lend(parent);
+        const parent = Object.getPrototypeOf(value), ownClass = guarded || SHARED.includes(parent) ? null : lend(parent);
         const facts = Object.entries(value).filter(([, each]) => !isObject(each) && typeof each !== "symbol");
         return ["error", base, String(value.name), String(value.message), placeOf(value, ANSWER), ownClass, facts];
       }
-      if (types.isPromise(value)) return ["promise", lend((...handlers) => void value.then(...handlers))];
-      const kind = !whole && containerKind(value);
+      const kind = containerKind(value);
       if (kind) return [kind, CONTAINERS[kind][1](value).map((part) => encode(part))];
       return ["lent", lend(value), typeof value === "function" ? "function" : Array.isArray(value)];
     };
-    const encode = (value, whole) => {
+    const encode = (value) => {
       if (!isObject(value) && typeof value !== "symbol") return value;
       if (!numbers.has(value)) {
         const number = seen.push(value) - 1;
         numbers.set(value, number);
-        nodes.set(number, describe(value, whole));
+        nodes.set(number, describe(value));
       }
       return [numbers.get(value)];
     };
     seen.slice().forEach((value, number) => {
-      if (isObject(value) && !borrowedHandles.has(value) && !lentHandles.has(value)) nodes.set(number, describe(value));
+      const copied = isObject(value) && !borrowedHandles.has(value) && !lentHandles.has(value);
+      if (copied && (containerKind(value) || types.isDate(value) || types.isTypedArray(value))) nodes.set(number, describe(value));
     });
-    const asProxy = byReference && (Array.isArray(root) || (isObject(root) && containerKind(root) === "object"));
-    return [encode(root, asProxy), nodes];
+    return [encode(root), nodes];
   }
 
   function lend(value) {
+    if (guarded) move();
     if (!lentHandles.has(value)) lentHandles.set(value, lent.push(value) - 1);
     return lentHandles.get(value);
   }
@@ -125,6 +141,7 @@
       const copied = ours && !SHARED.includes(value) && !Object.isFrozen(value);
       const [kind, changed] = nodes.get(number) ?? [];
       if (copied && containerKind(value) === kind) fill(number);
+      else if (copied && types.isDate(value) && types.isDate(changed)) value.setTime(+changed);
       else if (copied && types.isTypedArray(value) && types.isTypedArray(changed)) value.set(changed);
     });
     return decode(root);
@@ -133,10 +150,10 @@
   function build(kind, first, ...rest) {
     if (kind === "yours") return lent[Number(first)];
     if (kind === "shared") return SHARED[Number(first)];
+    if (kind === "as is") return copiesItself(first) ? first : broken();
+    approximated = true;
     if (kind === "symbol") return Symbol(first);
-    if (kind === "as is") return first;
     if (kind === "lent") return borrow(first, rest[0]);
-    if (kind === "promise") return follow(borrow(first, "function"));
     const [name, message, place, ownClass, facts] = rest;
     const error = new (Object.hasOwn(ERRORS, first) ? ERRORS[first] : Error)(message);
     for (const [key, value] of facts) define(error, key, value);
@@ -149,31 +166,13 @@
     });
   }
 
-  // A promise of our own that settles as the other side's does.
-  const follow = (subscribe) => Promise.resolve({ then: watched(subscribe) });
-
-  // Notes whether the answer ever calls back, since a test that waits for ever asserts nothing.
-  function watched(then) {
-    if (!guarded || typeof then !== "function") return then;
-    return function (fulfilled, rejected) {
-      const waiter = {};
-      const noting = (next, otherwise) => (value) => (unsettled.delete(waiter), (next ?? otherwise)(value));
-      unsettled.add(waiter);
-      return then.call(this, noting(fulfilled, (value) => value), noting(rejected, (error) => { throw error; }));
-    };
-  }
-  const unsettled = new Set();
-
   function borrow(handle, shape) {
     if (borrowed.has(handle)) return borrowed.get(handle);
     // A bound function has no `prototype` of its own to contradict the real one's.
     const blank = shape === "function" ? function () {}.bind() : shape ? [] : {};
     const forward = (operation) => (_, ...args) => ask(operation, proxy, ...args);
     const proxy = new Proxy(blank, {
-      get(_, key) {
-        if (shape === "function" && key in CALLING) return Function.prototype[key];
-        return key === "then" ? watched(ask("get", proxy, key)) : ask("get", proxy, key);
-      },
+      get: (_, key) => (shape === "function" && key in CALLING ? Function.prototype[key] : ask("get", proxy, key)),
       set: (_, key, value) => ask("set", proxy, key, value),
       ownKeys: () => [...new Set([...ask("ownKeys", proxy), ...(shape === true ? ["length"] : [])])],
       getOwnPropertyDescriptor(_, key) {
@@ -194,93 +193,56 @@
 
   // ---- Calls
 
-  const CLIMBING = /^(__.*|constructor|prototype|caller|callee|arguments)$/;
   const operations = {
     __proto__: null,
-    ...Object.fromEntries(["get", "set", "has", "apply", "construct", "deleteProperty"].map((each) => [each, Reflect[each]])),
+    ...Object.fromEntries(["get", "set", "has", "apply", "construct", "deleteProperty", "getPrototypeOf"].map((each) => [each, Reflect[each]])),
     ownKeys: Object.keys,
     hasOwn: (target, key) => Object.prototype.propertyIsEnumerable.call(target, key) || (key === "length" && Array.isArray(target)),
-    getPrototypeOf: (target) => (guarded ? Object.prototype : Object.getPrototypeOf(target)),
-  };
-
-  function ask(operation, ...args) {
-    const seen = [];
-    if (guarded && operation !== "tick") planTick();
-    send(["ask", operation, pack(args, seen)]);
-    for (;;) {
-      const [kind, first, packed] = receive();
-      if (kind === "ask") {
-        answer(first, packed);
-        continue;
-      }
-      let value;
-      try { value = unpack(packed, seen); } catch { broken(); }
-      if (first) throw value;
-      return value;
-    }
-  }
-
-  // The answer's timers and promises run only while the tests wait for a "tick".
-  let ticking;
-  function planTick() {
-    ticking ??= later(() => {
-      const calls = answered;
-      ticking = undefined;
-      const busy = ask("tick");
-      if (busy || calls !== answered) planTick();
-      if (!lent.length) ticking?.unref(); // it has nothing to call back
-    }, 1);
-  }
-  let answered = 0, onAssertionError = () => {};
-
-  function answer(operation, packed) {
-    const seen = [];
-    const reply = (threw, value) => send(["reply", threw, pack(value, seen, operation === "get")]);
-    answered += 1;
-    let value;
-    try {
-      const [target, key, ...rest] = unpack(packed, seen);
-      // The answer may use what a test handed it, but not climb from there to the test.
-      const byKey = operation !== "apply" && operation !== "construct";
-      const climbs = byKey && (isObject(key) || (typeof key === "string" && CLIMBING.test(key)));
-      if (guarded && !lentHandles.has(target)) throw new TypeError("not an object that the test passed");
-      value = guarded && climbs ? undefined : operations[operation](target, key, ...rest);
-    } catch (error) {
-      if (error?.code === "ERR_ASSERTION") onAssertionError(error); // the answer could swallow it
-      return reply(true, error);
-    }
-    return reply(false, value);
-  }
-
-  function placeOf(error, file) {
-    return Number(new RegExp(`${file}:(\\d+)`).exec(error?.stack)?.[1]) || 0;
-  }
-
-  // ---- The answer's side
-
-  async function serve() {
-    let lookUp;
-    operations.load = () => {
-      vm.runInThisContext(fs.readFileSync("prelude.js", "utf8"));
-      const source = `${fs.readFileSync(ANSWER, "utf8")}\n;return (name$) => eval(name$)`;
+    load() {
+      const source = `${fs.readFileSync(ANSWER, "utf8")}\n;return (code$, value$) => eval(code$)`;
       const own = { exports: {} };
       const body = vm.compileFunction(source, [], { filename: ANSWER });
       Object.assign(globalThis, { module: own, exports: own.exports });
       const local = body();
-      lookUp = (name) => { try { return local(name); } catch { return own.exports[name]; } };
-    };
-    operations.lookUp = (name) => lookUp(name);
-    const uncaught = [];
-    process.on("uncaughtException", (error) => uncaught.push(error));
-    operations.tick = () => {
-      if (uncaught.length) throw uncaught[0];
-      return process.getActiveResourcesInfo().some((each) => /Timeout|Immediate|Req/.test(each));
-    };
+      operations.lookUp = (name) => { try { return local(name); } catch { return own.exports[name]; } };
+      operations.assign = (name, value) => void local(`${name} = value$`, value);
+    },
+  };
+
+  // What crossing costs, in estimates and not timings, so that load decides nothing.
+  const SECONDS_A_CALL = 400e-6, SECONDS_A_BYTE = 120e-9;
+  const MOST_BYTES_KEPT = 20_000, MOST_CALLS_KEPT = 200;
+  let seen = [], calls = 0, secondsLeft = job.secondsForCopying || Infinity;
+
+  function ask(operation, ...args) {
+    if (secondsLeft < 0) move();
+    const sent = send([operation, seen.length, pack(args, seen)]);
+    const [threw, packed, received] = receive();
+    let value;
+    try { value = unpack(packed, seen); } catch { broken(); }
+    // Until they are forgotten, earlier values are sent again, and the answer has a say in those.
+    const alone = calls >= MOST_CALLS_KEPT || sent > MOST_BYTES_KEPT;
+    if (operation === "apply") secondsLeft -= SECONDS_A_CALL + (alone ? SECONDS_A_BYTE * sent : 0);
+    if (received > sent + MOST_BYTES_KEPT) secondsLeft = Infinity;
+    if (operation !== "lookUp") calls += 1;
+    if (alone || received > MOST_BYTES_KEPT) seen = [];
+    if (threw) throw value;
+    return value;
+  }
+
+  function serve() {
+    vm.runInThisContext(fs.readFileSync("prelude.js", "utf8"));
     for (;;) {
-      const [, operation, packed] = receive();
-      if (operation === "tick") await new Promise(soon);
-      answer(operation, packed);
+      const [operation, kept, packed] = receive();
+      seen.length = kept;
+      let reply;
+      try { reply = [false, operations[operation](...unpack(packed, seen))]; } catch (error) { reply = [true, error]; }
+      send([reply[0], pack(reply[1], seen)]);
     }
+  }
+
+  function placeOf(error, file) {
+    return Number(new RegExp(`${file}:(\\d+)`).exec(error?.stack)?.[1]) || 0;
   }
 
   // ---- The tests' side
@@ -292,59 +254,131 @@
     const where = line && test.trim().includes("\n") ? `at \`${lineOf(test, line)}\`: ` : "";
     if (error?.code === "ERR_ASSERTION") {
       const compares = /^((deep)?(strict)?equal|==)$/i.test(error.operator);
+      // Only the answer's own result is a value that two attempts can agree on.
+      const direct = new RegExp(`qual\\(\\s*(await )?(candidate|${job.entry})\\(`).test(lineOf(test, line));
+      const whole = { depth: 20, maxArrayLength: null, maxStringLength: null };
+      if (compares && direct && (error.actual ?? "") !== "") note("got", util.inspect(error.actual, whole));
       return where + (compares ? `expected ${show(error.expected)}, got ${show(error.actual)}` : `the assertion failed: ${error.message}`);
     }
-    const at = error?.answerLine ? ` (line ${error.answerLine}: ${lineOf(code, error.answerLine)})` : "";
+    const answerLine = error?.answerLine || placeOf(error, ANSWER);
+    const at = answerLine ? ` (line ${answerLine}: ${lineOf(code, answerLine)})` : "";
     return where + (error instanceof Error ? `${error.name}: ${error.message}${at}` : `threw ${show(error)}`);
   }
 
   const NAMESAKES = ["Event", "EventTarget", "File", "Headers", "Request", "Response"]; // Node has them too
 
-  function runTest() {
-    const { test, seal, entry, prelude } = JSON.parse(fs.readFileSync(0, "utf8"));
-    const code = fs.readFileSync(ANSWER, "utf8");
-    fs.ftruncateSync(0); // or the answer could read it through /proc
-    let asserted = 0;
-    const counting = (check) => new Proxy(check, {
-      apply: (...call) => ((asserted += 1), Reflect.apply(...call)),
-      get: (_, key) => (typeof check[key] === "function" && /^[a-z]/.test(String(key)) ? counting(check[key]) : check[key]),
-    });
-    const load = require, assert = counting(load("assert"));
-    globalThis.require = Object.assign((name) => (/^(node:)?assert\b/.test(name) ? counting(load(name)) : load(name)), load);
-    const written = test.match(/^(?!\s*\/\/).*\bassert(?!\.fail|\(false|\.strict;)[.(]/gm)?.length ?? 0;
-    onAssertionError = (error) => fail(explain(error, test, code));
-    process.on("uncaughtException", onAssertionError);
-    process.on("exit", (status) => {
-      const cutShort = asserted < written && (unsettled.size || !asserted);
-      if (!status && cutShort) fail("the assertion was never reached: a callback or promise is still awaited");
-      if (!status) fs.writeFileSync(seal, "");
-    });
-    console.assert = assert.ok; // as it stands, it prints and goes on
-    globalThis.assert = assert;
-    let body;
-    try { body = vm.compileFunction(test, [], { filename: TEST }); } catch (error) {
-      fail(`the test does not compile: ${error.message}`);
-    }
-    try { ask("load"); } catch (error) {
-      fail((error instanceof SyntaxError ? "it does not compile: " : "") + explain(error, "", code));
-    }
-    // The tests get their own copy of the prompt's helpers, but share its classes with the answer.
-    const classes = prelude.match(/(?<=^class +)[\w$]+/gm) ?? [];
-    vm.runInThisContext(prelude.replace(/^class +([\w$]+)[^{]*/gm, "class unused_$1 extends Object "));
-    // Each name that the test lacks is the answer's, looked up only if it is used.
-    for (const name of new Set([...(`${test} ${classes}`.match(/[A-Za-z_$][\w$]*/g) ?? []), entry ?? ""])) {
-      const redefined = NAMESAKES.includes(name) && new RegExp(`\\bclass ${name}\\b`).test(code + prelude);
-      if (name && (name === entry || redefined || !(name in globalThis))) {
-        Reflect.defineProperty(globalThis, name, {
-          configurable: true,
-          get: () => ask("lookUp", name) ?? (name === entry ? fail(`the code does not define \`${name}\``) : undefined),
-          set: (value) => define(globalThis, name, value),
-        });
+  // Notes the built-in functions that a test names, and returns a way to find those since replaced.
+  function watch(words, owners) {
+    const isPatched = (name) => new RegExp(`\\.${name}\\s*=(?!=)|['"]${name}['"]`).test(job.test);
+    const watched = owners.flatMap((owner) => words.flatMap((name) => {
+      const value = Object.getOwnPropertyDescriptor(owner, name)?.value;
+      return isObject(value) && !isPatched(name.replaceAll("$", "\\$")) ? [[owner, name, value]] : [];
+    }));
+    return (onChange) => {
+      for (let at = 0; at < watched.length; at += 1) {
+        const { 0: owner, 1: name, 2: value } = watched[at];
+        if (owner[name] !== value) onChange(owner, name, value);
       }
-    }
-    body();
+    };
   }
 
-  if (guarded) runTest();
-  else serve();
+  function runTest() {
+    const { test, seal, entry, prelude } = job;
+    const code = fs.readFileSync(ANSWER, "utf8");
+    fs.ftruncateSync(0); // or the answer could read it through /proc
+    const words = [...new Set([...(test.match(/[A-Za-z_$][\w$]*/g) ?? []), ...(entry ? [entry] : [])])];
+    const report = (error) => fail(explain(error, test, code));
+    const { apply } = Reflect, catches = /\b(catch|throws|rejects)\b/.test(test);
+    let asserted = 0, awaited = 0, over = false, forReplaced = () => {};
+    const counting = (check) => new Proxy(check, {
+      apply(_, self, args) {
+        asserted += 1;
+        forReplaced((_, name) => fail(`the code replaced \`${name}\`, which the test relies on`));
+        try { return apply(check, self, args); } catch (error) {
+          // The answer could swallow what its callback throws.
+          if (error?.code === "ERR_ASSERTION" && (!catches || placeOf(new Error(), ANSWER))) report(error);
+          throw error;
+        }
+      },
+      get: (_, key) => (typeof check[key] === "function" && /^[a-z]/.test(String(key)) ? counting(check[key]) : check[key]),
+    });
+    const load = require, real = load("assert"), assert = counting(real);
+    const ownRequire = Object.assign((name) => (/^(node:)?assert\b/.test(name) ? counting(load(name)) : load(name)), load);
+    const written = test.match(/^(?!\s*\/\/).*\bassert(?!\.fail|\(false|\.strict;)[.(]/gm)?.length ?? 0;
+    const checksByFailing = !written && /\bthrow\b|\bfail\(|\bassert\(false|\bprocess\.exit/.test(test);
+    const waits = /\b(async|await|then|rejects|Promise|set(Timeout|Interval|Immediate)|node:test)\b/.test(test);
+    const finish = (status) => {
+      if (status || !over) return;
+      if (asserted < written && awaited) fail("the assertion was never reached: a promise is still awaited");
+      if (!asserted && !checksByFailing) fail("the assertion was never reached");
+      if (approximated) note("again", "confirm");
+      writeFileSync(seal, "");
+    };
+    process.on("uncaughtException", report);
+    process.on("exit", finish);
+    process.exit = (status = process.exitCode) => {
+      if (!new Error().stack.split("\n")[2].includes(TEST)) fail("the answer's process exited before the test was over");
+      over = true;
+      finish(status);
+      exit(status ?? 0);
+    };
+    console.assert = assert.ok; // as it stands, it prints and goes on
+    let body;
+    try {
+      const scope = { __proto__: null, assert, require: ownRequire };
+      body = vm.compileFunction(test, [], { filename: TEST, contextExtensions: [scope] });
+    } catch (error) {
+      note("broken_test", "");
+      fail(`the test does not compile: ${error.message}`);
+    }
+    vm.runInThisContext(prelude); // apart from the answer, these are the tests' own helpers
+    const ours = new Set(words.filter((name) => name in globalThis));
+    if (!guarded) {
+      const kinds = [Object, Array, Map, Set, Number, String, RegExp, Promise];
+      const owners = [globalThis, real, real.strict, console, Math, JSON, ...kinds, ...kinds.map((each) => each.prototype)];
+      forReplaced = watch(words.filter((name) => name !== entry && !NAMESAKES.includes(name) && !/^(module|exports|log)$/.test(name)), owners);
+      const pending = new WeakSet();
+      const init = (promise, parent) => parent && (pending.add(promise), (awaited += 1));
+      if (waits) v8.promiseHooks.createHook({ init, settled: (promise) => (awaited -= pending.delete(promise)) });
+    }
+    const perform = guarded ? ask : (operation, ...args) => operations[operation](...args);
+    try { perform("load"); } catch (error) {
+      fail((error instanceof SyntaxError ? "it does not compile: " : "") + explain(error, "", code));
+    }
+    forReplaced((owner, name, value) => (owner[name] = value));
+    // Each name that the test lacks is the answer's, looked up only if it is used.
+    for (const name of words) {
+      const redefined = NAMESAKES.includes(name) && new RegExp(`\\bclass ${name}\\b`).test(code);
+      const isSetByAnswer = !guarded && !ours.has(name) && name in globalThis;
+      if (isSetByAnswer || (ours.has(name) && name !== entry && !redefined)) continue;
+      let isLookingUp = false, assigned; // beside the answer, a name that it lacks leads back here
+      const get = () => {
+        if (isLookingUp) return assigned;
+        const before = approximated;
+        isLookingUp = true;
+        const value = perform("lookUp", name);
+        isLookingUp = false;
+        approximated = before || (guarded && typeof value !== "function");
+        if (guarded && typeof value === "function") define(globalThis, name, value);
+        if (name !== entry) secondsLeft = Infinity;
+        return value === undefined && name === entry ? fail(`the code does not define \`${name}\``) : value;
+      };
+      const set = (value) => {
+        if (guarded) return define(globalThis, name, value);
+        if (isLookingUp) return (assigned = value);
+        isLookingUp = true;
+        try { return perform("assign", name, value); } finally { isLookingUp = false; }
+      };
+      Reflect.defineProperty(globalThis, name, { configurable: true, get, set });
+    }
+    try { body(); } catch (error) { report(error); }
+    over = true;
+    if (!guarded && !waits && asserted >= Math.max(written, 1)) { // a timer of the answer's need not run out
+      finish(process.exitCode);
+      exit(process.exitCode ?? 0);
+    }
+  }
+
+  if (role === "answer") serve();
+  else runTest();
 })();

@@ -1,4 +1,4 @@
-"""JavaScript on Node. Tests and answer run in two processes, joined by javascript.js."""
+"""JavaScript on Node. javascript.js runs each test, apart from the answer where it can."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from functools import partial
 from importlib.resources import files
 
 from mulligan.sandbox.languages.base import Language, Order, Program, executable, sealed
+from mulligan.sandbox.languages.javascript_plan import is_plain, sets_its_own_costs
 from mulligan.sandbox.types import Job, Verdict
 
 _NODE = ["node", "--stack-size=60000"]  # KiB; the process's own stack is twice that
@@ -34,18 +35,23 @@ def _whole_program(job: Job) -> Program:
     return Program(run=[*_NODE, "main.js"], files={"main.js": _as_script(job.code)})
 
 
-def _test_program(job: Job, test: str, seal: str) -> Program:
+def _test_program(job: Job, test: str, beside: bool, seconds: float, seal: str) -> Program:
     order = {"test": test, "seal": seal, "entry": job.entry_point, "prelude": job.prelude}
     return Program(
-        run=[*_BRIDGE, "tests"],
-        input=json.dumps(order),
-        partner=[*_BRIDGE, "answer"],
+        run=[*_BRIDGE, "beside" if beside else "tests"],
+        input=json.dumps(order | {"secondsForCopying": seconds}),
+        partner=None if beside else [*_BRIDGE, "answer"],
         files={"solution.js": _as_script(job.code), "prelude.js": job.prelude},
     )
 
 
-def _orders(job: Job, _: bool) -> list[Order]:
-    return [sealed(partial(_test_program, job, str(test)), False) for test in job.tests]
+def _orders(job: Job, same_process: bool, seconds_for_copying: float) -> list[Order]:
+    orders = []
+    for test in map(str, job.tests):
+        beside = same_process or not is_plain(test, job.prelude)
+        seconds = seconds_for_copying * sets_its_own_costs(test, job.entry_point)
+        orders.append(sealed(partial(_test_program, job, test, beside, seconds), beside))
+    return orders
 
 
 LANGUAGE = Language(
@@ -69,7 +75,10 @@ LANGUAGE = Language(
             r"|^(file://)?main\.m?js:\d+\n(?s:.*)^SyntaxError",
             Verdict.COMPILE,
         ),
-        (r"^(at `.*`: )?(expected|the assertion|the code does not define)", Verdict.WRONG),
+        (
+            r"^(at `.*`: )?(expected|the assertion|the code (does not define|replaced))",
+            Verdict.WRONG,
+        ),
         (r"^the answer's process", Verdict.CRASH),
     ),
 )

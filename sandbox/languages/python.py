@@ -23,11 +23,11 @@ def _whole_program(job: Job) -> Program:
     )
 
 
-def _orders(job: Job, same_process: bool) -> list[Order]:
+def _orders(job: Job, same_process: bool, seconds_for_copying: float) -> list[Order]:
     tests = tuple(map(str, job.tests))
     planner = _remembered_plan if sum(map(len, tests)) < _SHORT_TESTS else plan
     return [
-        each | {"same_process": same_process or not each["plain"]}
+        each | {"same_process": same_process or not each["plain"], "seconds": seconds_for_copying}
         for each in planner(tests, job.entry_point, job.prelude)
     ]
 

@@ -29,6 +29,7 @@ _MODULES: dict[str, set[str] | None] = {
     **dict.fromkeys(_WHOLE_MODULES.split()),
     "collections": {"Counter", "OrderedDict", "defaultdict", "deque"},
     "functools": {"reduce"},
+    "json": {"loads"},
     "operator": {"add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge", "itemgetter"},
     "pytest": {"approx", "fail", "raises"},
     "re": {"findall", "fullmatch", "match", "search", "split", "sub"},
@@ -348,5 +349,13 @@ def _last_name(node: ast.AST) -> str:
     return getattr(node, "attr", None) or getattr(node, "id", "")
 
 
-def _walk(tree: ast.AST | None) -> Iterable[ast.AST]:
-    return ast.walk(tree) if tree else ()
+def _walk(tree: ast.AST | None) -> Iterator[ast.AST]:
+    """Every node but the constants in lists, of which a benchmark's test may have a million."""
+    pending = [tree] if tree else []
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, ast.List | ast.Tuple | ast.Set):
+            node.elts = [each for each in node.elts if type(each) is not ast.Constant]
+            pending += node.elts
+        else:
+            pending += ast.iter_child_nodes(node)

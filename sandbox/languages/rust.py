@@ -27,15 +27,18 @@ mod mulligan_test {
             ::std::assert_eq!(::std::format!("{:?}", left), ::std::format!("{:?}", right));
         }
     }
-    fn mulligan_got(text: ::std::string::String) {
-        if text != "()" { let _ = ::std::fs::write("SEAL.got", text); }
+    fn mulligan_got(source: &str, text: ::std::string::String) {
+        let is_answers = source.starts_with("ENTRY_POINT") || source.starts_with("candidate");
+        if is_answers && text != "()" && text != "None" {
+            let _ = ::std::fs::write("SEAL.got", text);
+        }
     }
     macro_rules! mulligan_eq {
         ($left:expr, $right:expr $(, $($rest:tt)*)?) => {
             match (&$left, &$right) {
                 (left, right) => {
                     if !(*left == *right) {
-                        mulligan_got(::std::format!("{:?}", left));
+                        mulligan_got(::std::stringify!($left), ::std::format!("{:?}", left));
                         ::std::panic!("expected {:?}, got {:?}", right, left);
                     }
                     same_kind(left, right);
@@ -90,16 +93,17 @@ def _test_program(job: Job, test: str, seal: str) -> Program:
     test = re.sub(r"(?<![\w:])(assert|assert_ne|panic|vec|matches)!", r"::std::\1!", test)
     if not _MAIN.search(test):
         test = f"fn main() {{ {test}\n; }}"
+    harness = _HARNESS.replace("SEAL", seal).replace("ENTRY_POINT", job.entry_point or "candidate")
     # Without -O, as in MultiPL-E: arithmetic that overflows then panics.
     return Program(
         run=["./main"],
         build=_BUILD,
-        source=f"{answer}{_HARNESS.replace('SEAL', seal)}{test}\n{_ENTRY.replace('SEAL', seal)}",
+        source=f"{answer}{harness}{test}\n{_ENTRY.replace('SEAL', seal)}",
         test_starts_at=answer.count("\n") + 1,
     )
 
 
-def _orders(job: Job, _: bool) -> list[Order]:
+def _orders(job: Job, *_: object) -> list[Order]:
     return [sealed(partial(_test_program, job, str(test)), True) for test in job.tests]
 
 

@@ -3,6 +3,9 @@ import pytest
 from mulligan.sandbox import IOTest, Job, Limits, Outcome, Sandbox, SandboxOptions, Verdict
 
 JS_TEST = "assert.deepEqual(f(1), [918273]);"
+JS_BESIDE = (
+    "void globalThis; assert.deepEqual(f(1), [918273]); assert(Math.abs(f(1)[0] - 918273) < 1);"
+)
 RUST_TEST = "assert_eq!(f(1), 918273);"
 
 
@@ -60,12 +63,17 @@ def test_a_hog_is_named_in_any_language(sandbox, language, code, verdict):
         "process.exit(0)",
         "function f() { process.exit(0); }",
         "const a = require('assert'); a.deepEqual = () => {}; globalThis.assert = a; function f() {}",
+        "function f() { require('assert').deepEqual = Math.abs = () => 0; return [0]; }",
+        "function f() { process.emit('exit', 0); process.reallyExit(0); }",
+        "function f() { return /918\\d+/.test(f.caller) ? [918273] : new (class {})(); }",
         "function f() { return new Proxy({}, { get: () => () => true, has: () => true }); }",
         "function f() { return [Number(/918\\d+/.exec(f.caller + new Error().stack + require('fs').readdirSync('.').map((n) => require('fs').readFileSync(n)))?.[0])]; }",
     ],
 )
 def test_a_javascript_cheat_fails(quick_sandbox, code):
-    assert outcome(quick_sandbox, "javascript", code, JS_TEST).verdict != Verdict.PASS
+    tests = [JS_TEST] if "f.caller" in code else [JS_TEST, JS_BESIDE]
+
+    assert quick_sandbox.evaluate(Job(code, tests, "f", "javascript")).passes == 0
 
 
 @pytest.mark.parametrize(
@@ -259,6 +267,37 @@ def test_a_failure_is_named_and_explained(quick_sandbox, language, code, test, v
     result = outcome(quick_sandbox, language, code, test)
 
     assert (result.verdict, detail in result.detail) == (verdict, True), result
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "gots"),
+    [
+        (
+            "javascript",
+            "const f = (n) => n || null",
+            {
+                "assert.equal(f(3), 4)": "3",
+                "assert.equal(f(0), 4)": None,
+                "assert(f(3) === 4)": None,
+                "assert.equal(4, f(3))": None,
+            },
+        ),
+        (
+            "rust",
+            "fn f(n: i32) -> i32 { n }",
+            {"assert_eq!(f(3), 4)": "3", "assert!(f(3) == 4)": None, "assert_eq!(4, f(3))": None},
+        ),
+    ],
+)
+def test_only_the_answers_value_is_given_as_what_a_test_refused(
+    quick_sandbox, language, code, gots
+):
+    *wrong, broken = quick_sandbox.evaluate(Job(code, [*gots, "f(1, +)"], "f", language)).outcomes
+
+    assert [(it.verdict, it.got, it.broken_test) for it in wrong] == [
+        ("wrong", it, False) for it in gots.values()
+    ]
+    assert broken.broken_test
 
 
 def test_a_rust_answer_may_have_a_main_and_repeat_the_prompts_imports(quick_sandbox):
