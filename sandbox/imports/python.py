@@ -3,13 +3,10 @@
 import ast
 import re
 import sys
-import warnings
 from collections.abc import Container, Iterator, Sequence
 
+from mulligan.sandbox.languages import python_source
 from mulligan.sandbox.types import Job
-
-_FILENAME = "<imports>"
-warnings.filterwarnings("ignore", module=_FILENAME)  # bad escapes in someone else's strings
 
 _THE_ANSWER = ("solution", "__main__", "__future__")
 _PLAIN_LINE = re.compile(
@@ -83,8 +80,8 @@ def _imports_only(source: str, known: Container[Import]) -> bool:
 
 def _unguarded(source: str) -> Iterator[Import]:
     try:
-        waiting: list[ast.AST] = [ast.parse(source, _FILENAME)]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        waiting: list[ast.AST] = [python_source.parse(source)]
+    except SyntaxError:
         return
     while waiting:
         children: Sequence[ast.AST] = ()
