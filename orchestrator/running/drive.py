@@ -68,14 +68,12 @@ class Driver:
         self._gap: str | None = None
         self._away: str | None = None
         self._is_lost = self._was_full = False
+        self._signals: list[int] = []
 
     def drive(self) -> Ending:
         if self._feeder:
             self._feeder.describe(self._ledger, self._collector.record)
-            self._open(self._feeder, self._collector.spent)
-        else:
-            self._owner.take()
-        self._status = self._ledger.status()
+        self._status = self._waiting_for_redis(self._begin, show_progress=False)
         self._pending_at_start = self._status.pending
         with noting_signals() as self._signals:
             stop, saved = self._see_through()
@@ -87,6 +85,13 @@ class Driver:
         if not self._collector.tally.pending:
             return Ending(self._status, None, None, saved)
         return Ending(self._status, stop, next(iter(self._signals), None), saved)
+
+    def _begin(self) -> Status:
+        if self._feeder:
+            self._open(self._feeder, self._collector.spent)
+        else:
+            self._owner.take()
+        return self._ledger.status()
 
     def _see_through(self) -> tuple[Stop | None, bool]:
         """Returns why it stopped, and whether the folder has everything."""
@@ -132,7 +137,7 @@ class Driver:
             self._console.show(self._progress())
         return None
 
-    def _waiting_for_redis(self, action: Callable[[], T]) -> T:
+    def _waiting_for_redis(self, action: Callable[[], T], show_progress: bool = True) -> T:
         """Whatever Redis says, it may take the command later."""
         began = time.monotonic()
         while True:
@@ -148,7 +153,8 @@ class Driver:
                 if self._signals or time.monotonic() - began > _SECONDS_WITHOUT_REDIS:
                     raise
                 self._roll_called = time.monotonic() + _SECONDS_FOR_WORKERS_TO_RETURN
-                self._console.show(self._progress())
+                if show_progress:
+                    self._console.show(self._progress())
                 time.sleep(_POLL_SECONDS)
             else:
                 self._away = None
