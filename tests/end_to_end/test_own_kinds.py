@@ -166,7 +166,9 @@ def test_a_template_that_stopped_the_run_may_be_mended(project, serve):
     server = serve(lambda request: right_answer(request) if request.is_repair else "Answer: 0")
     project.write_tasks(question(1))
     (project.folder / "mine").mkdir()
-    for text, code in (("{{ nothing }}", 1), ("Why? {{ statement }}", 0)):
+    # A fault that only a real attempt brings out, so that no check before the run finds it.
+    faulty = "{{ memory.nothing if memory.last.attempt.answer == '0' }}"
+    for text, code in ((faulty, 1), ("Why? {{ statement }}", 0)):
         (project.folder / "mine/reflect.j2").write_text(text)
         project.run(server, "--prompts", "mine", expect=code)
 
