@@ -95,7 +95,7 @@ class Collector:
         # A call with no digest was billed, and is no sign that its model has ever answered.
         answers = (call for call in calls if call.reply.usage.calls and call.digest)
         for role, name in sorted({(call.role, call.reply.model) for call in answers}):
-            if name not in models.setdefault(role, []):
+            if name not in models.setdefault(role, []) and name:  # a filter's error has none
                 models[role].append(name)
         news: dict[str, Any] = {
             "reported_models": models,

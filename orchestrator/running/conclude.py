@@ -41,6 +41,9 @@ def conclude(
         print(inert(describe(summary)))
         print(inert(f"Results: {shlex.quote(str(folder.path / files.RESULTS))}"))
         print(inert(f"To read them: mulligan report {shlex.quote(str(folder.path))}"))
+        if failed := collector.tally.first_failure:
+            show = shlex.join(["mulligan", "show", str(folder.path), failed, "--explain"])
+            print(inert(f"To see why one failed: {show}"))
     return code
 
 

@@ -35,7 +35,7 @@ class Feeder:
         self._batch: list[Submission] = []
 
     def describe(self, ledger: Ledger, record: dict[str, Any]) -> None:
-        parts = {"record": record, "languages": self.plan.languages}
+        parts = {"record": record, "languages": self.plan.languages, "modules": self.plan.modules}
         parts["imports"] = sorted(self.plan.tasks.imports)
         if record["sandbox"]:
             parts["sandbox"] = record["sandbox"]

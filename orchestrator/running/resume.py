@@ -113,7 +113,7 @@ def setting_differences(old: Settings, new: Settings, free_stage: str | None = N
             found += [f"--prompts: {each} differs" for each in differing if free_stage != name]
         elif name == "steer" and "match" not in old.model_fields_set and now == "auto":
             # Before there was a --match, the default was stored as "gold".
-            found += [_changed("--steer", was, now)] * (was != "gold")
+            found += [_changed("--steer", was, now)] * (was not in ("gold", "auto"))
         elif name in _CHANGES_NO_ANSWER or name == "stages":
             continue
         elif name in ModelSettings.model_fields:

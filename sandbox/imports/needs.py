@@ -1,6 +1,6 @@
 """Gathers the imports of many tasks, each import once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mulligan.sandbox.imports import javascript, python, rust
@@ -20,6 +20,12 @@ class Need(NamedTuple):
     """What is taken from the module, if anything."""
     task: str
     """The first task that needs it."""
+
+
+def packages_among(needs: Iterable[Sequence[str]]) -> list[str]:
+    """The modules that do not come with their language."""
+    found = (Need(*each) for each in needs)
+    return [it.module for it in found if it.language != "python" or python.package_for(it.module)]
 
 
 class Needs:

@@ -15,6 +15,7 @@ from support.model_server import HANG, Failure, fenced
 from support.project import finish, wait_until
 from support.services import free_port
 from support.tasks import adder, question, right_adder, right_after_reflecting, right_answer
+from support.wheels import pip_environment, write_wheel
 
 PASSWORD = "p@ss/word:of#redis"
 
@@ -195,6 +196,24 @@ def test_a_run_is_not_graded_on_another_interpreter_than_it_began_on(fleet, proj
 
     wait_until(lambda: "interpreter was Python 3.99.0" in str(fleet.status(run)["problems"]))
     assert fleet.status(run)["pending"] == 1
+
+
+def test_no_call_is_paid_until_a_sandbox_worker_has_what_the_tests_import(fleet, project, serve):
+    server = serve(right_adder)
+    project.write_tasks(adder(1) | {"hidden_tests": ["import gadget\nassert add1(1) == 2"]})
+    run = fleet.submit(server)
+
+    fleet.worker()
+
+    wait_until(lambda: "--sandbox-packages gadget" in str(fleet.status(run)["problems"]))
+    assert server.requests == []
+
+    write_wheel(project.folder, "gadget", "1.0")
+    supplied = ("--pool", "sandbox", "--sandbox-packages", "gadget")
+    fleet.worker(*supplied, **pip_environment(project.folder))
+    fleet.wait(run)
+
+    assert_all_solved_once(project, 1)
 
 
 def test_a_workers_limits_serve_a_run_that_names_none_and_are_recorded(fleet, project, serve):

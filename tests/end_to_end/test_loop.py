@@ -100,7 +100,7 @@ def test_the_window_holds_and_the_best_attempt_is_handed_in(project, serve):
     server = serve(script)
     project.write_tasks(MEDIAN)
 
-    project.run(server, "--max-trials", 5, "--window", 2, "--reflector-model", "thinker")
+    done = project.run(server, "--max-trials", 5, "--window", 2, "--reflector-model", "thinker")
 
     seen = [[n for n in range(1, 6) if f"number {n}." in each.text] for each in server.of("actor")]
     assert seen == [[], [1], [1, 2], [2, 3], [3, 4]]
@@ -110,6 +110,8 @@ def test_the_window_holds_and_the_best_attempt_is_handed_in(project, serve):
     (result,) = project.lines()
     assert (result["status"], result["reason"]) == ("failed", "wrong")
     assert (result["answer"], result["handed_in"]) == (ODD_ONLY, 2)
+    assert "Why they failed: 1 wrong" in done.stdout
+    assert "mulligan show out median --explain" in done.stdout
 
 
 @pytest.mark.parametrize(

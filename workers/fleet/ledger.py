@@ -206,6 +206,11 @@ class Ledger:
             write_even_if_full(self._client, "HSETNX", plan, "sandbox", json.dumps(facts))
         return dict(self.plan("sandbox") or facts)
 
+    def add_to_plan(self, part: str, value: object) -> None:
+        if self.format():
+            plan = f"{self._prefix}plan"
+            write_even_if_full(self._client, "HSET", plan, part, json.dumps(value))
+
     def note_sandbox(self, facts: dict[str, str]) -> None:
         if self.format():
             write_even_if_full(self._client, "SADD", f"{self._prefix}sandboxes", json.dumps(facts))

@@ -17,6 +17,7 @@ from mulligan.workers.errors import EpisodeError, RetryError
 from mulligan.workers.fleet.entries import Due
 from mulligan.workers.fleet.ledger import Ledger
 from mulligan.workers.fleet.lessons import WaitingLog
+from mulligan.workers.fleet.modules import await_modules, try_modules
 from mulligan.workers.fleet.policy import Policy, RefusalError
 from mulligan.workers.fleet.roster import FORMAT
 from mulligan.workers.fleet.writes import warn_of
@@ -148,6 +149,8 @@ class ServedRun:
         for module in self.ledger.plan("imports") or ():
             self._policy.check_import(module)
             kinds.resolve(module)
+        if not self._policy.private:
+            await_modules(self.ledger)
         if settings.search and not web.key():
             raise RefusalError(web.NO_KEY)
         if settings.corpus and not self.corpus:
@@ -177,6 +180,8 @@ class ServedRun:
             self._close_sandbox()
             self._sandbox = Sandbox(options, lambda message: log.info(message, run=ledger.run))
         facts = self._sandbox.describe()
+        if not self._policy.private:  # its command has tried them
+            try_modules(ledger, self._sandbox)
         if found := likeness.differences(ledger.pin_sandbox(facts), facts):
             raise RefusalError(f"it would grade differently: {'; '.join(found)}")
         ledger.note_sandbox(facts)
