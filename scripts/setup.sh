@@ -36,7 +36,7 @@ need_packages() {
 
 need_test_packages() {
     need_packages bwrap:bubblewrap dockerd:docker.io git:git openssl:openssl node:nodejs \
-        rustc:rustc chromium:chromium
+        rustc:rustc chromium:chromium ip:iproute2
 }
 
 # A virtual environment with the locked dependencies, and this checkout installed in it.

@@ -41,6 +41,10 @@ def evaluate(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
         ground = kind.evaluate(task, attempt, tools)
     if not isinstance(ground, Evaluation) or not 0 <= ground.score <= 1:
         raise EpisodeError("`evaluate` must return an Evaluation with a score from 0 to 1")
+    if ground.reason == "no_answer" and "unmarked" in attempt.facts:
+        # Only the gold answer could tell whether a question's last line was an answer.
+        attempt = attempt.model_copy(update={"defect": "no_answer"})
+        episode = episode.with_last_trial(attempt=attempt)
     breach = None if attempt.defect else _guard_rails(attempt.answer, tools.settings)
     if breach and not ground.passed:
         ground = ground.model_copy(update={"feedback": f"{ground.feedback}\n{breach.feedback}"})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mulligan.orchestrator.config import Config
 from mulligan.orchestrator.errors import FAILED, OK, InputError
-from mulligan.orchestrator.services.sandboxes import open_sandbox
+from mulligan.orchestrator.services.sandboxes import check_imports, open_sandbox
 from mulligan.orchestrator.tasks.references import Findings, try_references
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.orchestrator.terminal import count, inert, say, some_of
@@ -39,6 +39,7 @@ def check(path: Path, config: Config, as_json: bool, references: bool) -> int:
         if references and ids:
             with open_sandbox(sorted(languages), settings, say) as sandbox:
                 say(f"Trying {count(len(ids), 'task')} on {sandbox.describe()['interpreter']}.")
+                check_imports(sandbox, tasks.chosen())
                 findings = try_references(list(tasks.chosen()), sandbox)
     if as_json:
         facts = {

@@ -10,11 +10,12 @@ from typing import Any
 
 from mulligan.orchestrator.errors import OK
 from mulligan.orchestrator.storage.episodes import Episodes, first_prompt
-from mulligan.orchestrator.storage.results import NOT_AN_ANSWER, TrialResult
+from mulligan.orchestrator.storage.results import TrialResult
 from mulligan.orchestrator.storage.size import Size
 from mulligan.orchestrator.terminal import count, say
 from mulligan.workers import trajectory
 from mulligan.workers.prompts import fenced
+from mulligan.workers.records import NO_ATTEMPT
 
 Line = dict[str, Any]
 
@@ -38,7 +39,7 @@ def _samples(episodes: Episodes) -> Iterator[Line]:
     """In Python, a whole function after the prompt replaces the prompt's unfinished one."""
     continues_prompt = episodes.record["languages"] == ["python"]
     for each in episodes:
-        answer = "" if each.reason in NOT_AN_ANSWER else each.answer or ""
+        answer = "" if each.reason in NO_ATTEMPT else each.answer or ""
         if continues_prompt:
             completion = answer and f"\n{_FUTURE_IMPORT.sub('', answer)}\n"
             yield {"task_id": each.id, "completion": completion}
@@ -50,7 +51,7 @@ def _repairs(episodes: Episodes) -> Iterator[Line]:
     """Only those that turned a wrong attempt into a right one, by the final grade."""
     for result in episodes:
         for failed, fixed in zip(result.trials, result.trials[1:], strict=False):
-            was_wrong = failed.correct is False and failed.defect not in NOT_AN_ANSWER
+            was_wrong = failed.correct is False and failed.defect not in NO_ATTEMPT
             if failed.reflection and was_wrong and fixed.correct:
                 exchange = [
                     ("assistant", _work(failed, result.kind)),

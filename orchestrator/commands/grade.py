@@ -9,7 +9,7 @@ from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.running.execute import execute
 from mulligan.orchestrator.running.plan import Plan
 from mulligan.orchestrator.storage.size import Size
-from mulligan.orchestrator.tasks.samples import NO_ANSWER, digest_of, read_samples
+from mulligan.orchestrator.tasks.samples import NO_ANSWER, digest_of, had_retries, read_samples
 from mulligan.orchestrator.tasks.taskset import Entry, TaskSet
 from mulligan.sandbox.cores import usable_cores
 from mulligan.workers.kinds.base import Signals
@@ -31,8 +31,8 @@ class GradingPlan(Plan):
                 f"{tasks.path}: `grade` takes code and questions, and these are {kind}"
             )
         super().__init__(tasks, settings)
-        self.calls_models = kind == "qa"  # it calls none, but their workers grade questions
         self._answers = read_samples(samples, tasks)
+        self.answers_had_retries = had_retries(samples)
         counts = {entry.id: len(self._answers.get(entry.id, ())) for entry in tasks.chosen()}
         self.unanswered = [each for each, number in counts.items() if not number]
         # A task with no answer fails as many samples as the others have, so it weighs no less.

@@ -100,9 +100,11 @@ class _Cursor:
             yield self._advance().value
         self._advance()
 
-    def _value(self, name: str, depth: int) -> Any:
+    def _value(self, name: str, depth: int, is_data: bool = False) -> Any:
         event: Any = self._event
         line, began = self.line, self._weight
+        name = "" if is_data else name  # within an answer, `id: 7` is a number
+        is_data = is_data or self._names.field_for(name) in ("answer", "schema")
         if depth > DEEPEST_NESTING:
             raise UnreadableError(line, TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
@@ -122,9 +124,11 @@ class _Cursor:
                 )
             value = _scalar(self._advance(), field)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value("", depth + 1) for _ in self.items()]
+            value = [self._value("", depth + 1, is_data) for _ in self.items()]
         else:
-            value = _merged(line, [(it, self._value(it, depth + 1)) for it in self.members()])
+            value = _merged(
+                line, [(it, self._value(it, depth + 1, is_data)) for it in self.members()]
+            )
         if event.anchor:
             self._anchors[event.anchor] = value, self._weight - began
         return value

@@ -23,6 +23,7 @@ class Plan:
 
     command = "run"
     calls_models = True
+    answers_had_retries = False
     cannot_write_tests = "--tests given lets the model write none"
 
     def __init__(self, tasks: TaskSet, settings: Settings) -> None:

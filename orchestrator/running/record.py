@@ -55,6 +55,7 @@ def record_of(plan: Plan, earlier: dict[str, Any] | None = None) -> dict[str, An
         "kind_versions": list(dict.fromkeys([*history["kind_versions"], _kinds_version(plan)])),
         "size": asdict(plan.size),
         "languages": plan.languages,
+        "answers_had_retries": plan.answers_had_retries,
         "unanswered": plan.unanswered,
         "merged_from": None,
         "versions": {

@@ -146,7 +146,7 @@ class PrivateFleet(Fleet):
     def __init__(
         self, folder: LockedFolder, plan: Plan, home: Path, on_log: Callable[[str], None]
     ) -> None:
-        pools: list[Pool] = ["model"] if plan.calls_models else []
+        pools: list[Pool] = ["model"] if plan.calls_models or not plan.languages else []
         if plan.languages:
             pools.append("sandbox")
         with contextlib.ExitStack() as stack:

@@ -23,7 +23,6 @@ from mulligan.workers.records import (
 
 Format = Literal[1]
 FORMAT: Format = 1
-NOT_AN_ANSWER = ("no_code", "truncated", "no_answer", "filtered")
 EXAMPLES = "prompt_examples"
 _UNUSABLE_REPLY = (*NO_ATTEMPT, "too_long")
 _GENERATED = "generated_tests"

@@ -11,19 +11,20 @@ from mulligan.orchestrator.formats.files import read_file
 from mulligan.orchestrator.formats.names import Names
 from mulligan.orchestrator.formats.rows import Row
 from mulligan.orchestrator.storage.folder import RunFolder
-from mulligan.orchestrator.storage.results import NOT_AN_ANSWER, Result
+from mulligan.orchestrator.storage.results import Result
 from mulligan.orchestrator.tasks.shapes import take_id
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.workers.kinds.base import TaskError
 from mulligan.workers.kinds.code import extract
 from mulligan.workers.kinds.qa.kind import attempt_in, with_its_choice
 from mulligan.workers.kinds.qa.task import Question
-from mulligan.workers.records import Attempt
+from mulligan.workers.records import NO_ATTEMPT, Attempt
+from mulligan.workers.settings import Settings
 
 NO_ANSWER = Attempt(answer="", defect="no_answer")
 _IDS = ("task_id", "id", "name")
 # If a line has several, the first counts.
-_CODE_FORMS = {"solution": extract.solved, "completion": extract.completed, "reply": extract.answer}
+_CODE_FORMS = ("solution", "completion", "reply")
 _QUESTION_FORMS = ("reply", "completion", "solution")  # `export` writes the last
 _OF_A_TASK = {"question", "problem", "answer"}
 
@@ -42,13 +43,21 @@ def read_samples(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
     return answers
 
 
+def had_retries(path: Path) -> bool:
+    """Whether these are a run's answers, which it may have handed in after several trials."""
+    if not path.is_dir() or not (record := RunFolder(path).run_record()):
+        return False
+    trials = Settings.model_validate(record["settings"]).trial_limit
+    return trials > 1 or bool(record.get("answers_had_retries"))
+
+
 def digest_of(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
     answers: dict[str, list[Sample]] = {}
-    forms, wanted = tuple(_CODE_FORMS), "a `completion`, a `solution` or a `reply`"
+    forms, wanted = _CODE_FORMS, "a `completion`, a `solution` or a `reply`"
     if tasks.kind_name == "qa":
         forms, wanted = _QUESTION_FORMS, "a `reply`"
 
@@ -81,8 +90,12 @@ def _from_file(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
 def _code(written: object, form: str, task: Any) -> Attempt:
     if not isinstance(written, str):
         raise TaskError(f"`{form}` must be text, not {type(written).__name__}")
-    code = _CODE_FORMS[form](written, task) if written.strip() else written
-    return Attempt(answer=code, defect=None if code.strip() else "no_code")
+    if form == "reply":
+        return extract.attempt(written, task)
+    if not written.strip():
+        return Attempt(answer=written, defect="no_code")
+    read = extract.solved if form == "solution" else extract.completed
+    return Attempt(answer=read(written, task))
 
 
 def _answer(written: object, form: str, task: Question) -> Attempt:
@@ -102,7 +115,7 @@ def _from_run(path: Path, tasks: TaskSet) -> dict[str, list[Sample]]:
         own = answers.setdefault(result.id, [])
         own += [Sample(NO_ANSWER, "")] * (max(samples, result.sample + 1) - len(own))
         if result.answer is not None:
-            defect = result.reason if result.reason in NOT_AN_ANSWER else None
+            defect = result.reason if result.reason in NO_ATTEMPT else None
             attempt = Attempt(answer=result.answer, defect=defect)
             if isinstance(task := tasks[result.id].task, Question):
                 attempt = _read_again(result, attempt, task)

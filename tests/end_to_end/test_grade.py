@@ -166,7 +166,8 @@ def test_a_run_folder_serves_as_samples(project, serve):
     project.write_tasks(adder(1), adder(2))
     project.run(serve(right_adder), "--limit", 1)
 
-    project.mulligan("grade", "tasks.jsonl", "out", "--out", "graded")
+    said = project.mulligan("grade", "tasks.jsonl", "out", "--out", "graded").stdout
+    assert ("pass@1 50" in said, "so this score is no pass@1" in said) == (False, True)
     assert (
         "made by `mulligan run`"
         in project.mulligan("grade", "tasks.jsonl", "out", "--out", "out", expect=2).stderr

@@ -182,6 +182,7 @@ HARMONY = (
 OF_EVERY_SORT = {
     "boxed": ({"answer": r"2\sqrt{3}"}, [HARMONY + r"So it is $\boxed{\sqrt{12}}$.<|return|>"]),
     "unmarked": ({"answer": 36}, ["Four nines.\nSo she has 36 eggs."]),
+    "buried": ({"answer": 36}, ["She has 36 eggs.\nThat is a lot.", "Answer: 36"]),
     "symbols": ({"answer": "x+1"}, ["Answer: x-1", "Answer: 1 + x"]),
     "wrong choice": ({"answer": "Bergen", "choices": ["Oslo", "Bergen"]}, ["Answer: (A)"]),
     "two choices": ({"answer": "B", "choices": ["Oslo", "Bergen"]}, ["Answer: A or B", "Bergen"]),
@@ -215,6 +216,7 @@ def test_each_sort_of_question_is_shown_steered_and_graded_in_its_own_way(projec
     expected = dict.fromkeys(OF_EVERY_SORT, "solved") | {"wrong choice": "failed"}
     assert statuses() == expected
     assert [len(asked(each)) for each in ("boxed", "unmarked", "wrong choice")] == [1, 1, 1]
+    assert [len(asked(each)) for each in ("buried", "two choices")] == [2, 2]  # no reflection
     assert "A. Oslo\nB. Bergen" in asked("wrong choice")[0]
     assert project.results()["wrong choice"]["steered_by"] == "nothing"
     assert "did not name one choice" in asked("two choices")[-1]

@@ -114,6 +114,7 @@ def test_a_module_that_the_sandbox_lacks_is_found_before_any_call_and_one_flag_s
         project.run(server, expect=2),
         project.mulligan("ablate", "tasks.jsonl", *model, "--out", "out", expect=2),
         project.mulligan("grade", "tasks.jsonl", "samples.jsonl", "--out", "graded", expect=2),
+        project.mulligan("check", "tasks.jsonl", "--references", expect=2),
     ):
         assert "tiny, which task 'add2' needs" in refusal.stderr
         assert "add --sandbox-packages tiny\n" in refusal.stderr

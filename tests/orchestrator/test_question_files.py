@@ -13,7 +13,12 @@ CHOICES = [
 ]
 OBJECTS = [
     {"id": "a", "question": "Sum?", "answer": {"total": 12}, "schema": {"required": ["total"]}},
-    {"id": "b", "question": "Who?", "answer": {"names": ["Ann"]}, "schema": {"type": "object"}},
+    {
+        "id": "b",
+        "question": "Who?",
+        "answer": {"names": ["Ann"], "id": 7},
+        "schema": {"type": "object"},
+    },
 ]
 WRITERS = {
     "jsonl": lambda rows, path: path.write_text("\n".join(map(json.dumps, rows))),

@@ -39,7 +39,7 @@ def blocks(*codes, language="python"):
     ],
 )
 def test_a_program_is_put_together_and_a_quotation_is_left_out(codes, program):
-    assert extract.answer(blocks(*codes), task()) == program
+    assert extract.attempt(blocks(*codes), task()).answer == program
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_program_is_put_together_and_a_quotation_is_left_out(codes, program):
 def test_so_it_is_in_other_languages(language, helper, main, quoted):
     reply = blocks(helper, main, quoted, language=language)
 
-    assert extract.answer(reply, task(language)) == f"{helper}\n\n{main}"
+    assert extract.attempt(reply, task(language)).answer == f"{helper}\n\n{main}"
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,7 @@ REPLIES = {
 
 @pytest.mark.parametrize(("reply", "code"), REPLIES.values(), ids=REPLIES)
 def test_the_answer_is_found(reply, code):
-    assert extract.answer(reply, TASK) == code
+    assert extract.attempt(reply, TASK).answer == code
 
 
 PROSE = st.lists(st.sampled_from(["Here it is.", "", "It works, I think!", "- a point", "# Title"]))
@@ -144,12 +144,12 @@ SCRAPS = st.lists(
 
 @given(PROSE, PROSE)
 def test_prose_around_a_block_changes_nothing(before, after):
-    assert extract.answer("\n".join([*before, "```python", F, "```", *after]), TASK) == F
+    assert extract.attempt("\n".join([*before, "```python", F, "```", *after]), TASK).answer == F
 
 
 @given(SCRAPS)
 def test_any_text_gives_tests_that_compile_and_no_crash(text):
-    assert isinstance(extract.answer(text, TASK), str)
+    assert isinstance(extract.attempt(text, TASK).answer, str)
     assert isinstance(replies.reflection(text), str)
     for test in usable(text):
         compile(test, "test", "exec")

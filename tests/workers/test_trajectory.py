@@ -109,6 +109,11 @@ def test_an_actions_argument_is_found(action):
     assert parse_action(action) == ("finish", "Vik (town)")
 
 
+def test_an_object_that_finishes_is_the_answer():
+    assert parse_action('Finish[{"total": 12}]') == ("finish", '{"total": 12}')
+    assert parse_action('Finish({"answer": {"total": 12}})') == ("finish", '{"total": 12}')
+
+
 def test_the_actor_is_told_when_it_repeats_itself():
     look, walk = (
         Move(action="look", observation="A room."),

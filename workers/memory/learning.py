@@ -82,7 +82,7 @@ def learn(kind: Kind, task: Any, episode: Episode, tools: Tools) -> Episode:
         if repair := _repair(episode):
             origin = _origin(kind, task, tools)
             if text := _distil(kind, origin.subject, *repair, tools):
-                trust: Trust = "high" if episode.steered_by in _TRUSTED else "low"
+                trust: Trust = "high" if episode.steered_by.partition("+")[0] in _TRUSTED else "low"
                 _keep(Lesson.new(text, trust, origin), namespace, tools)
     return episode.model_copy(update={"lesson": text})
 

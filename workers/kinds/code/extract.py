@@ -23,11 +23,6 @@ def attempt(reply: str, task: CodeTask, cut_off: bool = False) -> Attempt:
     return Attempt(answer=code, defect="truncated" if cut_off else None if code else "no_code")
 
 
-def answer(reply: str, task: CodeTask) -> str:
-    """The code that the reply offers for the task; empty if it has none."""
-    return attempt(reply, task).answer
-
-
 def _code(fenced: list[replies.Block], text: str, task: CodeTask) -> str:
     language = LANGUAGES[task.language]
     if not task.entry_point:

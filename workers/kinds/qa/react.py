@@ -33,7 +33,7 @@ _FUNCTIONS = [
     for name, (argument, description) in _ACTIONS.items()
 ]
 _CALL = re.compile(r"(search|lookup|finish) ?[\[(](.*)[\])]", re.IGNORECASE)
-_BARE_CALL = re.compile(rf"^\W*({_CALL.pattern})", re.IGNORECASE | re.MULTILINE)
+_BARE_CALL = re.compile(rf"^[^\w\n]*({_CALL.pattern})", re.IGNORECASE | re.MULTILINE)
 _KEYWORD = re.compile(r"^\s*(?:query|word|answer) ?= ?")
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z]\.)(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])")
 _OPENING_SENTENCES, _LONGEST_OPENING = 5, 1500
@@ -119,7 +119,10 @@ def parse_action(action: str) -> tuple[str, str]:
         if not depth:
             argument = argument[:at]
             break
-    if argument.lstrip().startswith("{"):
+    # Any other object that finishes is itself the answer.
+    if argument.lstrip().startswith("{") and (
+        call[1].lower() != "finish" or '"answer"' in argument
+    ):
         argument = _named_argument(call[1], argument) or argument
     return call[1].lower(), _unquoted(_KEYWORD.sub("", argument))
 
@@ -128,6 +131,8 @@ def _named_argument(action: str, arguments: str) -> str:
     fields = next(replies.json_objects(arguments), {})
     only = next(iter(fields.values())) if len(fields) == 1 else None
     value = fields.get(_ACTIONS.get(action.title(), ("",))[0], only)
+    if isinstance(value, dict | list):
+        return replies.storable(json.dumps(value, ensure_ascii=False))
     return "" if value is None else replies.storable(" ".join(str(value).split()))
 
 
