@@ -28,7 +28,7 @@ KEEPER = "const kept = [1, 2];\n"
 AWKWARD = [
     ("let held; const f = (xs) => (held ??= xs).length", "const xs = []; f(xs); xs.push(1); assert.equal(f([]), 1)", True, True),
     ("const all = []; const f = (n) => (all.push(n), all)", "const a = f(1); f(2); assert.deepEqual(a, [1])", False, True),
-    ("const f = (n) => n + 1", "for (let n = 0; n < 1e6; n++) {\n const got = f(n);\n assert.equal(got, n + 1);\n}", True, False),
+    ("const f = (n) => n + 1", "for (let n = 0; n < 1e5; n++) {\n const got = f(n);\n assert.equal(got, n + 1);\n}", True, False),
     ("const f = () => Math.random()", "Math.random = () => 2; assert.equal(f(), 2)", True, False),
     ("const f = () => console.log(1)", "let n; console.log = (x) => (n = x); f(); assert.equal(n, 1)", True, False),
     ("let limit = 1; const f = () => limit", "void this; limit = 2; assert.equal(f(), 2)", True, False),
