@@ -14,7 +14,7 @@ NOT_CODE = re.compile(
 )
 _TRAILING_COMMENT = re.compile(r"(?:^[ \t]*(?://.*|/?\*.*)?\n)*\Z", re.M)
 _IMPORT = re.compile(r"^(?:use .*;|import .* from .*|(?:const|let|var) .*= require\(.*)$", re.M)
-_STARTS_ASSERT = re.compile(r"^\s*(?:[-*] |\d+[.)] )?`*((?:console\.)?assert[\w.]*!?\()", re.M)
+_STARTS_ASSERT = re.compile(r"^[ \t]*(?:[-*] |\d+[.)] )?`*((?:console\.)?assert[\w.]*!?\()", re.M)
 
 
 def depth(code: str, brackets: str = "{}") -> int:
