@@ -79,6 +79,7 @@ def test_a_failure_is_classified_after_exactly_one_request(call):
         (Failure(401), StopRunError),
         (Failure(402), StopRunError),
         (Failure(403, "Flagged by a filter"), EpisodeError),
+        (Raw(b"<p>Blocked by your content filter policy</p>", "text/html", 403), EpisodeError),
         (Failure(404), StopRunError),
         (Failure(400, "Your credit balance is too low"), StopRunError),
         (Failure(400, "Invalid model name passed in"), StopRunError),
@@ -121,6 +122,20 @@ def test_words_that_an_error_quotes_from_the_prompt_decide_nothing(call):
                 call.server.requests.clear()
                 raised = failure_of(call, Failure(status, f"Cannot parse {quoted}"), **more)
                 assert (type(raised), len(call.server.requests)) == (meaning, 1), quoted
+
+
+def test_words_that_the_model_wrote_before_its_reply_broke_decide_nothing(call):
+    for words in ["Insufficient funds", "Invalid API key", "an unknown tool", "content policy"]:
+        whole = json.dumps(completion(content=words, tool_calls=[A_CALL]))
+        for reply in [
+            Raw(whole[:-20].encode()),
+            Raw(f"data: {whole}\n\n".encode(), "text/event-stream"),
+            completion(content=words, finish_reason="error", choice={"error": {"code": 502}}),
+        ]:
+            call.server.requests.clear()
+            raised = failure_of(call, reply, functions=FUNCTIONS)
+            assert (type(raised), raised.paid_for.usage.calls) == (RetryError, 1), reply
+            assert len(call.server.requests) == 1
 
 
 def test_the_servers_own_words_count_although_the_prompt_has_them_too(call):
@@ -269,6 +284,8 @@ def test_a_reply_says_whether_it_was_cut_off_or_blocked(call):
         Failure(400, "Your prompt was flagged as violating our usage policy.", "invalid_prompt"),
         Failure(400, "Input data may contain inappropriate content.", "data_inspection_failed"),
         Failure(400, "Content Exists Risk"),
+        error("content_filter"),
+        completion(finish_reason="error", choice={"native_finish_reason": "RECITATION"}),
         error(403, "This model requires moderation. Your input was flagged for violence."),
     ]
     for sent in [*cut_off, *blocked, completion(content="I cannot say.", refusal=None)]:
@@ -332,6 +349,17 @@ def test_one_function_call_that_the_server_could_not_parse_does_not_end_them_all
         call(refusing(tools="Failed to parse the tool call"), functions=FUNCTIONS)
 
         assert len(call.server.requests) == requests
+
+
+def test_a_try_that_was_billed_before_a_field_was_left_out_stays_on_the_bill(call):
+    unparsed = as_json(error(502, "Failed to parse the tool call") | {"usage": USAGE})
+
+    def then(reply):
+        return lambda request: unparsed if "tools" in request.body else reply
+
+    assert counts(call(then("fine"), functions=FUNCTIONS))[:2] == (200, 20)
+    for reply, calls in ((Failure(500), 1), (Text("half", "abort"), 2)):
+        assert failure_of(call, then(reply), functions=FUNCTIONS).paid_for.usage.calls == calls
 
 
 SIGNED = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
@@ -451,8 +479,10 @@ def test_tokens_that_the_server_does_not_count_are_estimated(call):
     assert (reply.usage.input_tokens, reply.usage.output_tokens, reply.estimated) == (10, 2, True)
 
 
-def test_half_a_surrogate_pair_in_a_reply_can_be_stored(call):
+def test_half_a_surrogate_pair_in_a_reply_or_an_error_can_be_stored(call):
     assert "a?b" in call("a\ud83db").model_dump_json()
+    assert "a?b" in str(failure_of(call, Failure(500, "a\ud83db")))
+    assert "a?b" in call(Failure(400, "a\ud83db", "content_filter")).model_dump_json()
 
 
 def test_the_request_holds_the_sampling_settings_and_nothing_else(call):

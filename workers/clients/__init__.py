@@ -7,8 +7,8 @@ from dataclasses import replace
 import structlog
 
 from mulligan.workers.clients import names
-from mulligan.workers.errors import FieldRefusedError, FunctionsRefusedError
-from mulligan.workers.records import Reply
+from mulligan.workers.errors import CallError, FieldRefusedError, FunctionsRefusedError
+from mulligan.workers.records import Reply, Usage
 from mulligan.workers.request import SAMPLING, Request
 from mulligan.workers.settings import ModelSettings
 
@@ -31,21 +31,26 @@ def choose(model: ModelSettings, client: str) -> Callable[[Request], Reply]:
 
 
 def complete(request: Request) -> Reply:
-    """Asks again without each field that the server refuses.
+    """Asks again without each field that the server refuses. The bill is for all the tries.
 
     Raises RetryError, EpisodeError or StopRunError.
     """
     call = choose(request.model, request.client)
     known = _refused_fields[request.model.model_dump_json(exclude={"seed"})]
     refused, lasting = known.copy(), {}
+    wasted: Reply | None = None
     while True:
         try:
-            reply = call(replace(request, refused=frozenset(refused)))
+            reply = _with_bill_of(wasted, call(replace(request, refused=frozenset(refused))))
             break
         except FieldRefusedError as error:  # without functions, the prompt's text protocol serves
             refused.add(error.field)
             if not isinstance(error, FunctionsRefusedError) or error.lasting:
                 lasting[error.field] = str(error)
+            wasted = _with_bill_of(wasted, error.paid_for) if error.paid_for else wasted
+        except CallError as error:
+            error.paid_for = _with_bill_of(wasted, error.paid_for) if error.paid_for else wasted
+            raise
     # Only now is it sure that they were the cause: an error may quote the whole request.
     for field in lasting.keys() - known:
         known.add(field)
@@ -53,3 +58,10 @@ def complete(request: Request) -> Reply:
             log.warning("a sampling setting is not sent", setting=field, cause=lasting[field])
     unsent = tuple(name for name in _LEFT_OUT if name in refused and name in request.sampling)
     return reply.model_copy(update={"unsent": unsent}) if unsent else reply
+
+
+def _with_bill_of(earlier: Reply | None, reply: Reply) -> Reply:
+    if earlier is None:
+        return reply
+    usage, estimated = Usage.total([earlier.usage, reply.usage]), earlier.estimated
+    return reply.model_copy(update={"usage": usage, "estimated": estimated or reply.estimated})

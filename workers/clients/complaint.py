@@ -66,6 +66,11 @@ class Complaint:
         return _letters(json.dumps(self.request.messages))
 
 
+def is_web_page(body: str) -> bool:
+    """It comes from a proxy or a firewall, and no model's server has seen the call."""
+    return body.lstrip().startswith("<")
+
+
 def _letters(text: str) -> str:
     """A quotation may be escaped, spaced and cased in any way."""
     return _NO_LETTER.sub("", text.lower())

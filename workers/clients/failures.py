@@ -3,7 +3,7 @@
 import re
 
 from mulligan.workers.clients import names, ollama, reasoning
-from mulligan.workers.clients.complaint import Complaint
+from mulligan.workers.clients.complaint import Complaint, is_web_page
 from mulligan.workers.errors import (
     CallError,
     EpisodeError,
@@ -14,6 +14,7 @@ from mulligan.workers.errors import (
     RetryError,
     StopRunError,
 )
+from mulligan.workers.replies import storable
 from mulligan.workers.request import SAMPLING
 from mulligan.workers.telemetry import without_secrets
 
@@ -77,7 +78,7 @@ def classify(complaint: Complaint) -> CallError:
     request, status, says = complaint.request, complaint.status, complaint.says
     role, model = request.role, request.model
     name = f"{model.model} at {model.api_base}" if model.api_base else str(model.model)
-    said = " ".join(without_secrets(str(complaint)).split())[:_LONGEST_MESSAGE]
+    said = " ".join(without_secrets(storable(str(complaint))).split())[:_LONGEST_MESSAGE]
     refusal = f"{name} refused the request: {said}"
     server_fault = status is None or status >= 500
     passing = status == 429 and (complaint.delay or says(_PASSING_QUOTA))
@@ -88,7 +89,7 @@ def classify(complaint: Complaint) -> CallError:
         if not request.with_key:
             cause += f" (a worker sends one only with --allow-api-base {model.api_base})"
         return StopRunError(role, cause, misconfigured=True)
-    if status in (400, 403, 422, 451) and says(_FILTERED):
+    if status in (None, 400, 403, 422, 451) and says(_FILTERED) and not is_web_page(complaint.body):
         return FilteredError(refusal)
     too_long = not server_fault and (status == 413 or says(_TOO_LONG))
     if status not in _BUSY and not too_long and (error := _refused_field(complaint, refusal)):

@@ -56,7 +56,7 @@ def _read_chat(request: Request, body: Mapping[str, Any]) -> Reply:
         # Providers want it only where there are tools, and some refuse it anywhere else.
         send_back=reasoning.to_send_back(message) if has_tools else {},
     )
-    if endings & _BROKEN_OFF:  # half an answer is not the model's
+    if endings & _BROKEN_OFF and not reply.filtered:  # half an answer is not the model's
         cause = f"the server of {request.model.model} broke off its reply"
         raise RetryError(request.role, cause, paid_for=reply)
     ollama.check_prompt_was_read(request, body, reply)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from mulligan.workers.clients import usage
-from mulligan.workers.clients.complaint import Complaint
+from mulligan.workers.clients.complaint import Complaint, is_web_page
 from mulligan.workers.clients.failures import classify
 from mulligan.workers.clients.reply import read_reply
 from mulligan.workers.errors import FilteredError
@@ -61,7 +61,7 @@ def read_response(request: Request, response: Response) -> Reply:
     paid_for = None
     if response.body.get("usage"):
         paid_for = usage.billed(request, response.body)
-    elif response.status < 300 and not (response.error or response.text.lstrip().startswith("<")):
+    elif response.status < 300 and not (response.error or is_web_page(response.text)):
         paid_for = usage.unreadable(request, response.text)  # a web page is no model's work
     return read_failure(_complaint(request, response), paid_for)
 
@@ -87,14 +87,23 @@ def give_up(request: Request, cause: str = "") -> NoReturn:
 
 
 def _complaint(request: Request, response: Response) -> Complaint:
-    error, status = response.error or response.body, response.status
+    error, status, words = response.error or response.body, response.status, _own_words(response)
     fields = error if isinstance(error, dict) else {"message": error}
     message, code = fields.get("message"), str(fields.get("code") or "")
     if not (message and isinstance(message, str)):
-        message = response.text or f"HTTP {status}"
+        message = words or f"HTTP {status}"
     is_status = code.isdecimal() and len(code) == 3 and code[0] in "45"
     if 300 <= status < 400:  # not followed, since the key is for this address alone
         return Complaint(request, 404, f"it redirects to {response.headers.get('location')}")
     meant = status if status >= 400 else int(code) if is_status else None
     code = "" if is_status else code
-    return Complaint(request, meant, message, code, response.headers, response.text)
+    return Complaint(request, meant, message, code, response.headers, words)
+
+
+def _own_words(response: Response) -> str:
+    """Without what the model wrote, which may well speak of funds, keys or tools."""
+    if response.status < 300 and response.error:
+        return json.dumps(response.error, ensure_ascii=False)
+    if response.status < 300 and response.text.lstrip().startswith(("{", "data:")):
+        return "its reply is not one whole JSON object"
+    return response.text
