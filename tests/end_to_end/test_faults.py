@@ -255,8 +255,14 @@ def test_prompts_that_always_fail_and_a_kinds_own_redis_error_end_in_error(proje
         "        if task.prompt == 'exit': sys.exit('no licence')\n"
         "        return Evaluation(passed=True, score=1)\n"
     )
-    broken = "poison"
-    server = serve(lambda request: Failure(500) if broken in request.text else "Answer: 1")
+    broken, checks = "poison", ["OK", Failure(400, "The messages must have the word 'json'.")]
+
+    def script(request):
+        if broken in request.text:
+            return Failure(500)
+        return checks.pop() if "one word OK" in request.text else "Answer: 1"
+
+    server = serve(script)
     prompts = ["good", "cache", "exit", "poison 1", "poison 2"]
     project.write_tasks(*({"id": each, "prompt": each} for each in prompts))
     flags = ["--kind", "cached:Cached", "--wait-for-model", 0.5, "--concurrency", 1]
@@ -270,7 +276,7 @@ def test_prompts_that_always_fail_and_a_kinds_own_redis_error_end_in_error(proje
         "internal error: SystemExit: no licence",
     ]
     assert ["it went wrong" in each for each in errors[3:]] == [True, True]
-    assert project.json("summary.json")["usage"]["calls"] == 5  # with a check for each of the two
+    assert project.json("summary.json")["usage"]["calls"] == 4  # with the check that was answered
     broken = ""
     assert "gave up after" in project.run(server, *flags, expect=1).stderr
     assert project.json("summary.json")["pending"] == 2

@@ -83,7 +83,7 @@ def test_a_mistyped_model_can_be_corrected_in_the_same_folder(project, serve):
 
 def test_an_outage_and_exhausted_credit_stop_the_run_so_that_it_resumes(project, serve):
     fault = Failure(503)
-    server = serve(lambda request: fault if fault and number_of(request) else right_adder(request))
+    server = serve(lambda it: fault if fault and "add0" not in it.text else right_adder(it))
     project.write_tasks(*map(adder, range(6)))
     flags = ["--concurrency", 2, "--wait-for-model", 2]
 

@@ -101,7 +101,8 @@ def fail_until_patience_ends(ledger, health, paid_for=None):
     [
         (["actor"], "up", (7, 7, None)),
         (["actor"], "down", (1, 0, "outage")),
-        ([], "up", (0, 0, "outage")),
+        ([], "up", (6, 5, "outage")),
+        ([], "down", (1, 0, "outage")),
     ],
 )
 def test_a_check_tells_prompts_that_fail_from_an_outage(redis_server, proven, health, expected):
@@ -127,7 +128,7 @@ def test_a_call_that_was_billed_for_nothing_counts_but_is_no_answer(redis_server
     ledger = new_ledger(redis_server)
     usage = Usage(calls=1, input_tokens=4, output_tokens=3, reasoning_tokens=2)
 
-    fail_until_patience_ends(ledger, "up", REPLY.model_copy(update={"usage": usage}))
+    fail_until_patience_ends(ledger, "down", REPLY.model_copy(update={"usage": usage}))
 
     status = ledger.status()
     assert (status.stop.why, status.answered) == ("outage", set())

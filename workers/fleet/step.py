@@ -126,6 +126,8 @@ class Step:
             health = "up"
         except Exception as error:
             billed = error.paid_for if isinstance(error, CallError) else None
+            if isinstance(error, EpisodeError):  # as when a JSON mode wants "JSON" in the prompt
+                health = "up"
         log.info("checked whether the model is up", role=service, health=health)
         if billed:  # with no digest, so that it is counted and never replayed
             step = step_name(self._claim.episode, self._route.stage)

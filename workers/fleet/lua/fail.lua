@@ -1,7 +1,6 @@
 -- End an episode in error. But a service that refuses several in a row is refusing the run, and
 -- the run stops; so does one refusal that points at the set-up, before any answer.
 -- ARGV: token, cause, service or '', points at the set-up (1 or 0).
-local MOST_REFUSALS = 5
 local cause, service = ARGV[2], ARGV[3]
 local episode = surrender(ARGV[1])
 if not episode then return nudges end

@@ -23,9 +23,10 @@ local patience_left = ARGV[6] - (now - math.max(answered, since))
 local lasting = not first and patience_left <= 0 and not (throttled and delay > 0 and answered > 0)
 local last_one = size('active') == 1 and redis.call('LLEN', prefix .. 'new') == 0
 local to_blame = strikes >= MOST_STRIKES or (lasting and strikes >= (last_one and 1 or 3))
-if lasting and not (to_blame or throttled or run.stop) and is_proven(service) then
+if lasting and not (to_blame or throttled or run.stop) then
   if ARGV[8] == 'unchecked' then return 'check' end
-  to_blame = ARGV[8] == 'up' and (run.refusals or 0) < MOST_REFUSALS_ONCE_PROVEN
+  local most = is_proven(service) and MOST_REFUSALS_ONCE_PROVEN or MOST_REFUSALS
+  to_blame = ARGV[8] == 'up' and (run.refusals or 0) < most
 end
 
 surrender(ARGV[1])
