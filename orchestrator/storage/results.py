@@ -163,7 +163,7 @@ def result_of(ended: Stored, kind: str) -> Result:
         extra=ended.extra,
         match=grade.match if grade else None,
         isolation=grade.isolation if grade else None,
-        only_reasoning=sum(_is_only_reasoning(call.reply) for call in ended.calls),
+        only_reasoning=sum(_is_only_reasoning(call.reply) for call in ended.calls if call.digest),
         unsent=sorted({name for call in ended.calls for name in call.reply.unsent}),
     )
 

@@ -45,7 +45,7 @@ def episode(task, *trials, sample=0, **fields):
 
 def result(ended, *replies):
     calls = [
-        Call(id="", step="act.1", role="actor", digest="", at=0, messages=[], reply=each)
+        Call(id="", step="act.1", role="actor", digest="d", at=0, messages=[], reply=each)
         for each in replies
     ]
     return result_of(Stored(episode=ended, calls=calls, error=None, extra={}), "code")

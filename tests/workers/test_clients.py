@@ -73,6 +73,8 @@ def test_a_failure_is_classified_after_exactly_one_request(call):
         (Failure(429), RetryError),
         (Failure(500), RetryError),
         (Failure(503, "Loading model"), RetryError),
+        (Failure(500, 'Failed to parse: raise ValueError("Insufficient funds")'), RetryError),
+        (Failure(500, "No more.", code=quota), StopRunError),
         (DROP, RetryError),
         (Raw(b"<html>Gateway</html>", "text/html"), RetryError),
         ({"choices": []}, RetryError),

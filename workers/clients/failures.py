@@ -82,7 +82,11 @@ def classify(complaint: Complaint) -> CallError:
     refusal = f"{name} refused the request: {said}"
     server_fault = status is None or status >= 500
     passing = status == 429 and (complaint.delay or says(_PASSING_QUOTA))
-    if status == 402 or (says(_NO_CREDIT, beyond_doubt=True) and not passing):
+    # A 500 may quote what the model wrote, which we have never seen, so there only its code counts.
+    no_credit = says(_NO_CREDIT, beyond_doubt=True)
+    if status is not None and status >= 500:
+        no_credit = _NO_CREDIT.search(complaint.code)
+    if status == 402 or (no_credit and not passing):
         return StopRunError(role, f"the credit for {name} has run out: {said}", misconfigured=False)
     if status == 401 or says(_BAD_KEY, beyond_doubt=True):
         cause = f"the key for {name} is missing or was refused: {said}"
