@@ -1,6 +1,6 @@
 import hashlib
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mulligan.sandbox.types import Outcome, Report, Verdict
@@ -83,6 +83,7 @@ def test_retries_grow_warmer_up_to_one():
     st.lists(st.lists(st.integers(0, 2), min_size=4, max_size=4), min_size=5, max_size=5),
     st.sampled_from(["reflexion", "retry", "last-attempt"]),
 )
+@example([[2, 0, 0, 0], [1, 0, 1, 0], [1, 0, 1, 0], [0] * 4, [0] * 4], "retry")
 def test_the_attempt_handed_in_is_the_first_that_no_other_beats_on_sound_tests(attempts, strategy):
     settings, episode = Settings(max_trials=5, strategy=strategy), START
     while (stage := next_stage(episode, settings)) != "grade":
@@ -93,5 +94,7 @@ def test_the_attempt_handed_in_is_the_first_that_no_other_beats_on_sound_tests(a
 
     made, aside = attempts[: len(episode.trials)], doubt.doubted(episode.trials)
     passes = [sum(not it for at, it in enumerate(each) if at not in aside) for each in made]
-    assert handed_in(episode) == passes.index(max(passes))
+    fresh = [each for each, trial in zip(made, episode.trials, strict=True) if trial.fresh]
+    merits = [n * max(fresh.count(each), 1) ** 0.5 for n, each in zip(passes, made, strict=True)]
+    assert handed_in(episode) == merits.index(max(merits))
     assert strategy == "retry" or sum(trial.fresh for trial in episode.trials) <= 2
