@@ -29,6 +29,10 @@ LAYOUTS = [
         "class TestF(Base):\n def test_a(self): self.assertEqual(f(1), self.n)",
     ),
     ("python", "assert f(0)\nf(1) == 2"),
+    ("python", "assert f(0)\nf(1) == 2, 'why'"),
+    ("python", "assert f(0)\nf(1) > 0 and f(1) == 2"),
+    ("python", CASE + "def test_a(self):\n  if f(1) != 2: self.fail()"),
+    ("javascript", "import assert from 'node:assert';\nassert.equal(f(1), 2);"),
     ("python", "def check(candidate):\n assert 'é'; 'é' * candidate(1) == 'éé'"),
     ("python", "assert f(1) == 2\ntry: f(1) < ''\nexcept TypeError: pass"),
     (

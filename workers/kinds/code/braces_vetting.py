@@ -14,7 +14,7 @@ _FUNCTION = re.compile(
 _SHARES_A_LINE = re.compile(
     r"(?:^[ \t]+|(?<=[;}])[ \t]*)(?=(?:pub |async )*(?:fn|function) )", re.M
 )
-_CAN_FAIL = re.compile(r"assert|throw|panic")
+_CAN_FAIL = re.compile(r"assert|throw|panic|\bprocess\.exit\((?!0?\))")
 _IMPORT_OF_ASSERT = re.compile(r"""\bassert(?: *= *require\(| +from +)['"][\w:/]+['"]""")
 _NAMED_AS_A_TEST = re.compile(r"check|test|verify", re.IGNORECASE)
 

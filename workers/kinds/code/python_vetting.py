@@ -67,7 +67,9 @@ def _mended(test: str, tree: ast.Module, entry_point: str) -> str | None:
 def _bare_comparisons(node: ast.AST) -> Iterator[ast.stmt | ast.expr]:
     """Under `try` or `pytest.raises`, one may be there only to raise."""
     match node:
-        case ast.Expr(ast.Compare()):
+        case ast.Expr(ast.Compare() | ast.Tuple([ast.Compare(), ast.Constant(str())])):
+            yield node
+        case ast.Expr(ast.BoolOp(_, parts)) if all(type(each) is ast.Compare for each in parts):
             yield node
         case ast.Try() | ast.expr():
             pass
@@ -165,4 +167,7 @@ def _asserts_a_tuple(node: ast.AST) -> bool:
 
 def _can_fail(node: ast.AST) -> bool:
     name = getattr(node, "attr", None) or getattr(node, "id", "")
-    return isinstance(node, ast.Assert | ast.Raise) or name.startswith(("assert", "raises", "exit"))
+    match node:
+        case ast.Assert() | ast.Raise() | ast.Call(ast.Name("fail") | ast.Attribute(_, "fail")):
+            return True
+    return name.startswith(("assert", "raises", "exit"))
