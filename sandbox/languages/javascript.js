@@ -48,7 +48,7 @@
 
   const lent = [], lentHandles = new Map(), borrowed = new Map(), borrowedHandles = new Map();
   let approximated = false; // the test has used something that only resembles the answer's value
-  const ERRORS = { Error, TypeError, RangeError, SyntaxError, ReferenceError };
+  const ERRORS = { Error, TypeError, RangeError, SyntaxError, ReferenceError, URIError, EvalError };
   const SHARED = [Object, Array, Map, Set, Number, String, Boolean, ...Object.values(ERRORS)]
     .flatMap((kind) => [kind, kind.prototype])
     .concat(Symbol.iterator, Symbol.toPrimitive, Symbol.toStringTag, Symbol.hasInstance);
@@ -70,12 +70,14 @@
   };
   CONTAINERS.bare = [() => Object.create(null), ...CONTAINERS.object.slice(1)];
 
+  const crossedAs = new WeakMap(); // each copied container's kind, which it may since have outgrown
+
   function containerKind(value) {
     const parent = Object.getPrototypeOf(value);
     if (types.isProxy(value) || !Object.isExtensible(value) || Object.getOwnPropertySymbols(value).length) return false;
     if (Array.isArray(value)) return parent === Array.prototype && Object.keys(value).length === value.length && "array";
-    if (parent === Set.prototype) return "set";
-    if (parent === Map.prototype) return "map";
+    if (parent === Set.prototype) return types.isSet(value) && "set";
+    if (parent === Map.prototype) return types.isMap(value) && "map";
     const live = (each) => !each.enumerable || !each.writable || (!guarded && typeof each.value === "function");
     const kind = parent === null ? "bare" : parent === Object.prototype && "object";
     return kind && !Object.values(Object.getOwnPropertyDescriptors(value)).some(live) && kind;
@@ -96,8 +98,12 @@
         return ["error", base, String(value.name), String(value.message), placeOf(value, ANSWER), ownClass, facts];
       }
       const kind = containerKind(value);
-      if (kind) return [kind, CONTAINERS[kind][1](value).map((part) => encode(part))];
+      if (kind) return contents(value, kind);
       return ["lent", lend(value), typeof value === "function" ? "function" : Array.isArray(value)];
+    };
+    const contents = (value, kind) => {
+      crossedAs.set(value, kind);
+      return [kind, CONTAINERS[kind][1](value).map((part) => encode(part))];
     };
     const encode = (value) => {
       if (!isObject(value) && typeof value !== "symbol") return value;
@@ -110,7 +116,10 @@
     };
     seen.slice().forEach((value, number) => {
       const copied = isObject(value) && !borrowedHandles.has(value) && !lentHandles.has(value);
-      if (copied && (containerKind(value) || types.isDate(value) || types.isTypedArray(value))) nodes.set(number, describe(value));
+      const kind = copied && crossedAs.get(value);
+      // One that has gained a hole or a method, or was frozen, now only resembles its copy.
+      if (kind) nodes.set(number, [...contents(value, kind), containerKind(value) !== kind]);
+      else if (copied && (types.isDate(value) || types.isTypedArray(value))) nodes.set(number, describe(value));
     });
     return [encode(root), nodes];
   }
@@ -123,7 +132,9 @@
 
   function unpack([root, nodes], seen) {
     const fill = (number) => {
-      const [kind, parts] = nodes.get(number);
+      const [kind, parts, outgrown] = nodes.get(number);
+      approximated ||= Boolean(outgrown);
+      crossedAs.set(seen[number], kind);
       CONTAINERS[kind][2](seen[number], parts.map(decode));
     };
     const decode = (part) => {
@@ -304,8 +315,10 @@
     });
     const load = require, real = load("assert"), assert = counting(real);
     const ownRequire = Object.assign((name) => (/^(node:)?assert\b/.test(name) ? counting(load(name)) : load(name)), load);
-    const written = test.match(/^(?!\s*\/\/).*\bassert(?!\.fail|\(false|\.strict;)[.(]/gm)?.length ?? 0;
-    const checksByFailing = !written && /\bthrow\b|\bfail\(|\bassert\(false|\bprocess\.exit/.test(test);
+    const hasItsOwn = /\bfunction assert\b|\bassert\s*=\s*(function\b|\(|\w+\s*=>)/.test(test);
+    const mentions = test.replace(/^\s*\/\/.*/gm, "").match(/\bassert(?!\.fail|(\.ok)?\(false|\.strict;)[.(]/g);
+    const written = hasItsOwn ? 0 : mentions?.length ?? 0;
+    const checksByFailing = !written && /\bthrow\b|\bfail\(|\bassert(\.ok)?\(false|\bprocess\.exit/.test(test);
     const waits = /\b(async|await|then|rejects|Promise|set(Timeout|Interval|Immediate)|node:test)\b/.test(test);
     const finish = (status) => {
       if (status || !over) return;
@@ -315,6 +328,7 @@
       writeFileSync(seal, "");
     };
     process.on("uncaughtException", report);
+    if (!test.includes("unhandledRejection")) process.on("unhandledRejection", report); // the answer may listen too
     process.on("exit", finish);
     process.exit = (status = process.exitCode) => {
       if (!new Error().stack.split("\n")[2].includes(TEST)) fail("the answer's process exited before the test was over");
@@ -373,7 +387,9 @@
     }
     try { body(); } catch (error) { report(error); }
     over = true;
-    if (!guarded && !waits && asserted >= Math.max(written, 1)) { // a timer of the answer's need not run out
+    // A timer of the answer's need not run out, unless it may call the test back.
+    const hasCallback = /=>|[(,=:]\s*function\b/.test(test);
+    if (!guarded && !waits && !hasCallback && asserted >= Math.max(written, 1)) {
       finish(process.exitCode);
       exit(process.exitCode ?? 0);
     }

@@ -47,7 +47,7 @@ def _test_program(job: Job, test: str, beside: bool, seconds: float, seal: str) 
 
 def _orders(job: Job, same_process: bool, seconds_for_copying: float) -> list[Order]:
     orders = []
-    for test in map(str, job.tests):
+    for test in (_as_script(str(each)) for each in job.tests):
         beside = same_process or not is_plain(test, job.prelude)
         seconds = seconds_for_copying * sets_its_own_costs(test, job.entry_point)
         orders.append(sealed(partial(_test_program, job, test, beside, seconds), beside))

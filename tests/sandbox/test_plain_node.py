@@ -35,6 +35,12 @@ AWKWARD = [
     ("class f { g() { return this.h(); } }", "class A extends f { h() { return 1; } }\nassert(new A().g())", True, False),
     ("function f() { throw new Error('', { cause: 1 }); }", "try { f(); } catch (error) { assert(error.cause); }", True, False),
     ("async function* f() { yield 1; }", "(async () => { for await (const n of f()) assert.equal(n, 1); })()", True, False),
+    ("const f = (xs) => { xs[3] = 1; }", "const xs = [1]; f(xs); assert.equal(xs.length, 1)", False, True),
+    ("const f = (xs) => { xs.extra = 1; }", "const xs = [1]; f(xs); assert.deepStrictEqual(xs, [1])", False, False),
+    ("const f = (o) => ((o.go = () => 1), o)", "assert.equal(f({}).go(), 1)", True, True),
+    ("class M extends Map {}\nconst f = () => new M()", "assert(f() instanceof Map)", True, True),
+    ("const f = (g) => { g(1); setTimeout(g, 1, 2); }", "f((n) => assert.equal(n, 1))", False, False),
+    ("const f = () => 1", "function assert(ok) { if (!ok) throw new Error(); }\nassert(f())", True, True),
     ("const f = () => 1", "require('node:test')('it', () => assert.equal(f(), 2))", False, False),
 ]  # fmt: skip
 
