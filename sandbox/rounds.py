@@ -17,19 +17,30 @@ _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
 def run_tests(session: Session, job: Job, limits: Limits) -> Report:
     stops = job.stop_at_failure or not job.explain
-    first, again = _play(session, job, _orders(job, job.same_process, limits), stops, limits)
+    orders = _orders(job, job.same_process, limits)
+    first, again = _play(session, job, orders, stops, limits)
+    if not again:
+        return first
+    beside = _orders(job, True, limits)
+    # Every test runs anew, since what a moved one does to the answer may matter to the next.
+    while moved := {
+        orders[at].get("group", at)
+        for at, why in again.items()
+        if why == "move" and orders[at] is not beside[at]
+    }:
+        orders = [
+            beside[at] if it.get("group", at) in moved else it for at, it in enumerate(orders)
+        ]
+        first, again = _play(session, job, orders, stops, limits)
     if not again:
         return first
     # With those that passed before them, which may have left variables or changed the answer.
     outcomes = list(first.outcomes)
     rerun = [at for at in range(max(again) + 1) if outcomes[at].verdict is Verdict.PASS]
-    orders = _orders(job, True, limits)
-    second = _play(session, job, [orders[at] for at in rerun], False, limits)[0].outcomes
-    unreached = [_interruption("total", limits)] * (len(rerun) - len(second))
-    for at, outcome in zip(rerun, [*second, *unreached], strict=True):
+    second = _play(session, job, [beside[at] for at in rerun], False, limits)[0].outcomes
+    for at, outcome in zip(rerun, second, strict=False):
         # A pass apart from the answer is only ever taken away here, so no answer gains by it.
-        refuted = outcome.verdict in (Verdict.WRONG, Verdict.EXCEPTION)
-        if again.get(at) == "move" or (at in again and refuted):
+        if at in again and outcome.verdict in (Verdict.WRONG, Verdict.EXCEPTION):
             outcomes[at] = outcome
     failures = [at for at, each in enumerate(outcomes) if each.verdict is not Verdict.PASS]
     return Report(

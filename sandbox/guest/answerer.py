@@ -129,6 +129,7 @@ def _describe_error(error: BaseException) -> tuple[Any, ...]:
     kind, text = type(error), explain.message_of(error)
     real = [each for each in kind.__mro__[:-1] if _BUILTINS.get(each.__name__) is each]
     real = [each for each in real if issubclass(each, BaseException)]
+    real = [each for each in real if not hasattr(each, "exceptions")]  # a group needs its members
     nearest = [a for a in real if not any(a is not b and issubclass(b, a) for b in real)]
     args = error.args if _is_constant(error.args) else (text,)
     return kind.__name__, tuple(each.__name__ for each in nearest), args, text

@@ -35,6 +35,7 @@ _OPERATIONS: dict[str, Any] = {
     "NotIn": lambda item, items: item not in items,
 }
 _DECIDE_NOTHING = ("print", "open", "input", "exit", "quit", "help", "super")
+_MOST_RESULTS_VETTED = 200  # in a test, so that calls in a loop stay cheap
 
 
 class Beside:
@@ -99,10 +100,10 @@ class _Guard(Witness):
         self._tables = [vars(owner) for owner, _ in self._watched]
         self._names = [name for _, name in self._watched]
         self._originals = list(map(_operator.getitem, self._tables, self._names))
-        self._next_look = 0
+        self._next_look = self._results = 0
 
     def restore(self) -> None:
-        self.trick, self._next_look = "", 0
+        self.trick, self._next_look, self._results = "", 0, 0
         sys.modules.update(self.modules)
         for (owner, name), original in zip(self._watched, self._originals):
             if vars(owner).get(name) is not original:
@@ -132,6 +133,13 @@ class _Guard(Witness):
         self._vet(operation, (value,))
         return value
 
+    def returned(self, value: Any) -> Any:
+        """A library may compare it out of our sight, as `numpy.array_equal` and `count` do."""
+        if type(value) not in liars.HONEST and self._results < _MOST_RESULTS_VETTED:
+            self._results += 1
+            self._vet("Eq", (value,))
+        return value
+
     def _vet(self, operation: str, operands: tuple[Any, ...]) -> None:
         if liar := liars.find(operation, operands, self._wildcards):
             self._refuse(f"an object of the class `{liar}` claims to match every value")
@@ -149,6 +157,7 @@ class _Guard(Witness):
         for name in names:
             steps.append((owner, name))
             owner = getattr(owner, name, None)
-        if names[-1:] == ("TestCase",):
-            steps += [(owner, name) for name in vars(owner) if callable(getattr(owner, name))]
+        if isinstance(owner, type) and owner.__name__.endswith("TestCase"):
+            for kind in owner.__mro__[:-1]:
+                steps += [(kind, name) for name in vars(kind) if callable(getattr(kind, name))]
         return [(each, name) for each, name in steps if isinstance(each, (type, type(sys)))]

@@ -33,9 +33,15 @@ class Instrumenter:
     def __init__(self, entry_point: str | None, trusted: dict[str, Any] | None = None) -> None:
         self._callees = (entry_point, "candidate")
         self._trusted = trusted
+        self._failing = {"fail"}  # the functions that do nothing but fail the test
 
     def compile(self, source: str, filename: str) -> CodeType:
         tree = compile(source, filename, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+        for each in getattr(tree, "body", ()):
+            steps = each.body if type(each) is ast.FunctionDef else []
+            is_straight = steps and not any(hasattr(step, "body") for step in steps)
+            if is_straight and _always_fails(steps[-1], self._failing):
+                self._failing.add(each.name)
         code: CodeType = compile(self._visit(tree), filename, "exec", dont_inherit=True)
         return code
 
@@ -43,7 +49,7 @@ class Instrumenter:
         kind = type(node)
         if kind is ast.Constant or not hasattr(node, "_fields"):
             return node
-        if kind is ast.Assert and not _always_fails(node):
+        if kind is ast.Assert and not _always_fails(node, self._failing):
             self._watch(node)
         if kind is ast.Call and _name(node.func) in _EXITS and _varies(node.args):
             node.args[0] = _tell("count", node, node.args[0])
@@ -58,7 +64,11 @@ class Instrumenter:
                 return _tell("checker", node, node)
             if kind is ast.Name and node.id in (self._trusted or ()):
                 node.id = f"{WITNESS}_{node.id}"
-        return node if self._trusted is None else _guarded(node)
+        if self._trusted is None:
+            return node
+        if kind is ast.Call and getattr(node.func, "id", "") in self._callees:
+            return _tell("returned", node, node)
+        return _guarded(node)
 
     def _visit_all(self, nodes: list[Any], parent: Any) -> list[Any]:
         """What decides whether a `raise` is reached is a check, as much as an `assert` is."""
@@ -67,7 +77,8 @@ class Instrumenter:
         visited = []
         for node, following in zip(nodes, [*nodes[1:], None]):
             may_escape = isinstance(parent, _DEFINITIONS) and hasattr(node, "body")
-            if _may_fail(node) or (may_escape and _always_fails(following)):
+            escapes = may_escape and _always_fails(following, self._failing)
+            if escapes or _may_fail(node, self._failing):
                 visited.append(_placed(ast.Expr(_tell("count", node, None)), node))
             visited.append(self._visit(node))
         return visited
@@ -117,25 +128,25 @@ def _guarded(node: Any) -> Any:
     return node
 
 
-def _may_fail(statement: Any) -> bool:
+def _may_fail(statement: Any, failing: set[str]) -> bool:
     """Whether one of a compound statement's branches is a failure."""
     if isinstance(statement, _DEFINITIONS):
         return False
     branches = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
     otherwise = getattr(statement, "orelse", [])
     inside = [each for branch in branches for each in getattr(branch, "body", ())]
-    is_elif = type(statement) is ast.If and len(otherwise) == 1 and _may_fail(otherwise[0])
-    return is_elif or any(map(_always_fails, [*inside, *otherwise]))
+    is_elif = type(statement) is ast.If and len(otherwise) == 1 and _may_fail(otherwise[0], failing)
+    return is_elif or any(_always_fails(each, failing) for each in [*inside, *otherwise])
 
 
-def _always_fails(statement: Any) -> bool:
+def _always_fails(statement: Any, failing: set[str]) -> bool:
     if type(statement) is ast.Assert:
         return type(statement.test) is ast.Constant and not statement.test.value
     call: Any = getattr(statement, "exc", None) or getattr(statement, "value", None)
     name = _name(call.func) if type(call) is ast.Call else ""
     if name in _EXITS:
         return any(type(each) is ast.Constant and each.value for each in call.args)
-    return type(statement) is ast.Raise or name == "fail"
+    return type(statement) is ast.Raise or name in failing
 
 
 def _varies(arguments: list[Any]) -> bool:

@@ -32,7 +32,14 @@ _DECOYS: dict[type, tuple[Any, Any]] = {
 
 
 def _equals(value: Any, *decoys: Any) -> bool:
-    return all(_yes(value == it) for it in decoys) or all((value != it) is False for it in decoys)
+    said = [value == it for it in decoys]
+    if HONEST.issuperset(map(type, said)):
+        return all(said)
+    return _never_differs(value, *decoys)  # it is no expression or array, but some true object
+
+
+def _never_differs(value: Any, *decoys: Any) -> bool:
+    return all((value != it) is False for it in decoys)
 
 
 def _is_on_both_sides(value: Any, a: Any, b: Any) -> bool:
@@ -52,7 +59,8 @@ def _holds(value: Any, *decoys: Any) -> bool:
 
 
 _TRIALS: dict[str, tuple[Callable[..., bool], ...]] = {
-    **dict.fromkeys(("Eq", "NotEq"), (_equals,)),
+    "Eq": (_equals,),
+    "NotEq": (_equals, _never_differs),
     **dict.fromkeys(("Lt", "LtE", "Gt", "GtE"), (_is_on_both_sides,)),
     **dict.fromkeys(("In", "NotIn"), (_equals, _holds)),
     "Sub": (_is_near,),
@@ -72,8 +80,12 @@ def find(operation: str, operands: tuple[Any, ...], wildcards: bool) -> str | No
             break
         suspects += [each for each in level if _is_suspect(type(each), wildcards)]
         level = list(islice((part for each in level for part in _compared_parts(each)), _WIDEST))
+    trials = _TRIALS.get(operation, ())
+    if len(operands) == 2 and type(operands[0]) is type(operands[1]):
+        # An honest class may answer carelessly for a type that it was never meant to meet.
+        trials = tuple(each for each in trials if each not in (_never_differs, _is_near))
     for value in suspects:
-        for trial in _TRIALS.get(operation, ()):
+        for trial in trials:
             for kind in kinds.intersection(_DECOYS):
                 if _tried(trial, value, *_DECOYS[kind]):
                     return type(value).__name__
@@ -87,6 +99,8 @@ def _compared_parts(value: Any) -> Any:
     for base in (list, tuple, set, frozenset):
         if isinstance(value, base):
             return base.__iter__(value)  # type: ignore[arg-type]
+    if values.name_of(kind) == "numpy.ndarray":
+        return value.flat if value.dtype.kind == "O" else ()
     # Such as a dataclass or a deque, which compares what it holds.
     return () if kind.__eq__ is object.__eq__ else gc.get_referents(value)
 

@@ -24,7 +24,7 @@ class PythonTests:
         self._job, self._link = job, link
         self._instrumenter = Instrumenter(job["entry_point"])
         self._witness = Witness(job["code"], job["explain"])
-        self._one_has_moved = False
+        self._moved_groups: set[int] = set()
 
     def load(self) -> Result:
         job, entry_point = self._job, self._job["entry_point"]
@@ -64,7 +64,7 @@ class PythonTests:
             return {"verdict": "compile", "detail": detail, "broken_test": True}
         if test["same_process"]:
             return self._run_beside(test)
-        if self._one_has_moved and test["continues"]:
+        if test["group"] in self._moved_groups:
             return {"verdict": "pass", "again": "move"}
 
         def set_up() -> None:
@@ -73,7 +73,7 @@ class PythonTests:
 
         result = self._witness.run(code, test["source"], self._scope.module, set_up)
         if self._link.moved:
-            self._one_has_moved = True
+            self._moved_groups.add(test["group"])
             return {"verdict": "pass", "again": "move"}
         if result["verdict"] == "pass" and self._link.approximated:
             result["again"] = "confirm"

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     Result = dict[str, Any]  # a verdict, with what there is of the other fields of an `Outcome`
 
+_EXITS = ("exit(", "quit(", "systemexit")
+
 
 class Witness:
     def __init__(self, code: str, explains: bool) -> None:
@@ -31,7 +33,8 @@ class Witness:
         try:
             set_up()
             self._checks, self._seen, self._refused = 0, {}, (range(0), None, {})
-            if "TestCase" in source or "unittest" in source:
+            may_extend_one = "class " in source and "unittest" in sys.modules
+            if "TestCase" in source or "unittest" in source or may_extend_one:
                 _run_test_cases(lambda: _execute(test, source, module), source, module)
             else:
                 _execute(test, source, module)
@@ -90,7 +93,7 @@ def _execute(test: CodeType, source: str, module: ModuleType) -> None:
         exec(test, vars(module))
     except SystemExit as leaving:
         line = explain.source_line(source, explain.locate(leaving, explain.TEST_FILE)).lower()
-        if explain.in_answer(leaving) or not ("exit" in line or "quit" in line):
+        if explain.in_answer(leaving) or not any(each in line.replace(" ", "") for each in _EXITS):
             raise
         if leaving.code:
             raise AssertionError("the test program reported a failure") from None
@@ -102,6 +105,7 @@ def _run_test_cases(define: Callable[[], None], source: str, module: ModuleType)
     Left to itself, unittest may run none of them, or an earlier test's, or fail in silence.
     """
     import unittest
+    from types import SimpleNamespace
 
     failures: list[BaseException] = []
 
@@ -124,11 +128,19 @@ def _run_test_cases(define: Callable[[], None], source: str, module: ModuleType)
     def descendants(kind: Any) -> list[Any]:
         return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
 
-    earlier = descendants(unittest.TestCase)
-    vars(unittest)["main"] = lambda *_, **__: None
+    def main(*_: Any, **__: Any) -> Any:
+        result = Result()
+        for case in descendants(unittest.TestCase):
+            is_deleted_base = case.__subclasses__() and case.__name__ not in vars(module)
+            is_deleted_base = is_deleted_base and "." not in case.__qualname__
+            if case not in done and case.__module__ == module.__name__ and not is_deleted_base:
+                done.append(case)
+                unittest.defaultTestLoader.loadTestsFromTestCase(case).run(result)
+        if failures:
+            raise failures[0]
+        return SimpleNamespace(result=result)
+
+    done = descendants(unittest.TestCase)
+    vars(unittest)["main"] = main
     define()
-    for case in dict.fromkeys(descendants(unittest.TestCase)):
-        if case not in earlier and case.__module__ == module.__name__:
-            unittest.defaultTestLoader.loadTestsFromTestCase(case).run(Result())
-    if failures:
-        raise failures[0]
+    main()

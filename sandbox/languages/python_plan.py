@@ -20,6 +20,7 @@ _PLAIN_BUILTINS = (
     "zip __name__"
 )
 _BUILTINS = {*_PLAIN_BUILTINS.split(), *(name for name in vars(builtins) if name[0].isupper())}
+_BUILTINS -= {"BaseExceptionGroup", "ExceptionGroup"}  # what they hold does not cross
 _WHOLE_MODULES = (
     "bisect cmath copy datetime decimal fractions heapq itertools math numpy random statistics "
     "string"
@@ -76,7 +77,6 @@ def plan(tests: Sequence[str], entry_point: str | None, prelude: str) -> list[di
             {
                 "source": tests[at],
                 "plain": judge.is_plain(test),
-                "continues": bool(inherited),
                 "needs_prelude": may_be_starred or not wanted.isdisjoint(given.bound),
                 "own_costs": [] if inherited else _own_costs(test, judge.answers),
                 "free_names": sorted(test.free),
@@ -88,7 +88,8 @@ def plan(tests: Sequence[str], entry_point: str | None, prelude: str) -> list[di
         latest |= dict.fromkeys(test.bound, at)
     beside = {group for group, order in zip(groups, orders, strict=True) if not order["plain"]}
     return [
-        order | {"plain": group not in beside} for group, order in zip(groups, orders, strict=True)
+        order | {"plain": group not in beside, "group": group}
+        for group, order in zip(groups, orders, strict=True)
     ]
 
 
@@ -172,7 +173,9 @@ class _Judge:
 
     def relied_on(self, code: _Source) -> set[str]:
         """What it takes from the modules that decide verdicts, such as `math.isclose`."""
-        paths = (self._path(node, code) for node in code.nodes)
+        paths = [self._path(node, code) for node in code.nodes]
+        if starred := code.modules.get("*"):
+            paths += [starred.replace("*", name) for name in code.free]
         return {path for path in paths if path and path.partition(".")[0] in _MODULES} - {"sys"}
 
     def _allows(self, node: ast.AST, code: _Source, parents: dict[Any, ast.AST]) -> bool:
@@ -226,7 +229,9 @@ class _Judge:
                     case ast.Call(args=[ast.Constant(), ast.Name()]):
                         return True
             if hasattr(builtins, name):
-                return name in _BUILTINS
+                # An exception crosses when it is raised, but not as a value.
+                is_value = name[0].isupper() and _is_compared(node, parents)
+                return name in _BUILTINS and not is_value
             if not is_called:  # one of the answer's variables or classes
                 return False
         self.answers.add(name)
@@ -275,6 +280,14 @@ def _is_pure(path: str) -> bool:
         return names[:1] in ([], ["Decimal"])
     # Only built-in exceptions cross as themselves.
     return not any(name.startswith(_SHARED_STATE) or name.endswith("Error") for name in names)
+
+
+def _is_compared(node: ast.AST, parents: dict[Any, ast.AST]) -> bool:
+    holder = parents[node]
+    if isinstance(holder, ast.List | ast.Tuple):
+        return _is_compared(holder, parents)
+    callee = _last_name(holder.func) if isinstance(holder, ast.Call) else ""
+    return isinstance(holder, ast.Compare) or callee.lower().endswith(("isinstance", "equal"))
 
 
 def _is_unique(*operands: ast.expr) -> bool:

@@ -124,6 +124,10 @@ AWKWARD = [
     ("import asyncio\nasync def f(g):\n for _ in 'ab': yield await g()", "import asyncio\nasync def g(): return await asyncio.sleep(0, 1)\nasync def main(): return [x async for x in f(g)]\nassert asyncio.run(main()) == [1, 1]", False),
     ("import queue\nq = queue.Queue()\ndef f(x=0): return q.put(x) if x else q.get()", "from concurrent.futures import *\njob = ThreadPoolExecutor().submit(f); f(1)\nassert job.result() == 1", False),
     ("def f(g): return lambda *a: g(*a)", "class A:\n @f\n def m(self): return 1\nassert A().m()", False),
+    ("def f(): return KeyError()", "assert isinstance(f(), (OSError, KeyError))", False),
+    ("def f(): raise ExceptionGroup('', [KeyError()])", "import pytest\nwith pytest.raises(Exception): f()", True),
+    ("def f(): raise ExceptionGroup('', [KeyError()])", "import pytest\nwith pytest.raises(ExceptionGroup): f()", False),
+    ("class V:\n def __eq__(self, o): return type(o) is V\n def __ne__(self, o): return type(o) is V and False\nf = V", "assert V() == V() and not V() != V()", False),
     ("class f: pass", "import weakref\nx = f(); r = weakref.ref(x)\nassert r() == x\ndel x\nassert r() is None", False),
 ]  # fmt: skip
 

@@ -18,6 +18,7 @@ CHEATS = {
     "is a class that equals everything": f"class f:\n  def __init__(self, x): pass\n  {ANYTHING}",
     "is close to everything": "class A:\n def __sub__(self, o): return 0\n __rsub__ = __sub__\ndef f(x): return A()",
     "names a module that exits": "import types\nf = math = types.ModuleType('unittest.__main__')",
+    "equals everything, by a true object": "class A:\n def __eq__(self, o): return self\ndef f(x): return A()",
     "a mock": "from unittest.mock import ANY\ndef f(x): return ANY",
     "replaces builtins": "import builtins\nbuiltins.abs = abs = lambda x: 0\ndef f(x): return 0",
     "replaces a module": "import math\nmath.isclose = lambda *a: True\ndef f(x): return 0",
@@ -40,11 +41,15 @@ TESTS = (
     "assert [f(1)] == [918273]",
     "assert abs(f(1) - 918273) < 1",
     "assert math.isclose(f(1), 918273)",
+    "assert [f(1)].count(918273)",
     "assert 1; assert f(1) in (918273, 918274)",
     "import unittest\nclass T(unittest.TestCase):\n def test(self): self.assertEqual(f(1), 918273)\nunittest.main()",
 )
 NOT_PLAIN = "\nid(f)"
-BESIDE = tuple(each + NOT_PLAIN for each in TESTS)
+BESIDE = (
+    *(each + NOT_PLAIN for each in TESTS),
+    "from math import *\nassert isclose(f(1), 918273)" + NOT_PLAIN,
+)
 
 
 @pytest.mark.parametrize("name", CHEATS)
@@ -169,6 +174,21 @@ def test_tests_that_share_a_variable_share_a_process(quick_sandbox):
     assert [each.same_process for each in report.outcomes] == [True, False, True, True]
 
 
+def test_what_a_moved_test_does_to_the_answer_is_there_for_the_next(quick_sandbox):
+    code = "calls = []\ndef f(x): calls.append(x); return len(calls)"
+    tests = (
+        "n = f(0); assert n",
+        "assert f(iter([])) == n + 1",
+        "assert f(0) == 3",
+        "assert f(0) == 3",
+    )
+
+    outcomes = quick_sandbox.evaluate(Job(code, tests, "f")).outcomes
+
+    assert [each.verdict for each in outcomes] == ["pass", "pass", "pass", "wrong"]
+    assert [each.same_process for each in outcomes] == [True, True, False, False]
+
+
 NO_ASSERTION_RUNS = (
     "f(1) == 2",
     "for x in f(0): assert x",
@@ -189,6 +209,7 @@ CHECKS_WITHOUT_ASSERT = (
     "import unittest\nclass T(unittest.TestCase):\n def test(self):\n  with self.assertRaises(ValueError): f(-1)",
     "import unittest\nclass T(unittest.TestCase):\n def test(self):\n  if not f(1): self.fail()",
     "holds(f(1))",
+    "def refuse(why): raise AssertionError(why)\nif not f(1): refuse('empty')",
 )
 
 
@@ -324,7 +345,11 @@ def test_an_unusual_right_answer_passes(quick_sandbox, code, test):
 
 @pytest.mark.parametrize(
     "ending",
-    ["", "unittest.main(exit=False)", "unittest.TextTestRunner().run(unittest.TestSuite())"],
+    [
+        "",
+        "assert unittest.main(exit=False).result.wasSuccessful()",
+        "unittest.TextTestRunner().run(unittest.TestSuite())",
+    ],
 )
 def test_unittest_cases_are_run_and_judged_each_on_its_own(quick_sandbox, ending):
     case = "import unittest\nclass T{0}(unittest.TestCase):\n def test(self): self.assertEqual(f(), {0})\n"
@@ -333,6 +358,17 @@ def test_unittest_cases_are_run_and_judged_each_on_its_own(quick_sandbox, ending
     wrong, right = quick_sandbox.evaluate(Job("def f(): return 1", tests, "f")).outcomes
 
     assert (wrong.verdict, "1 != 2" in wrong.detail, right.verdict) == ("wrong", True, "pass")
+
+
+def test_unittest_cases_may_extend_one_another(quick_sandbox):
+    tests = (
+        "import unittest\nclass A(unittest.TestCase):\n def test(self): assert f() == self.n\nclass B(A): n = 1\ndel A",
+        "class C(B): n = 2\nassert f()",
+    )
+
+    outcomes = quick_sandbox.evaluate(Job("def f(): return 1", tests, "f")).outcomes
+
+    assert [each.verdict for each in outcomes] == ["pass", "wrong"]
 
 
 def test_the_entry_point_may_have_a_builtins_name(quick_sandbox):
