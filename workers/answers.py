@@ -49,6 +49,13 @@ _JSON_BLOCK = re.compile(r"```(?:json\s*+|\n(?=\{))", re.IGNORECASE)
 RETRACTION = re.compile(
     r"\b(?:wait|actually|correction|sorry|oops|mistake|on second thought|scratch that)\b", re.I
 )
+_DISOWNED = re.compile(r"\b(?:previous|earlier|wrong|incorrect) (?:final )?\Z", re.IGNORECASE)
+_SUPPOSED_OR_QUOTED = re.compile(
+    r"\b(?:if|without|otherwise)\b[^.]* would be\W*\Z|\b(?:to|might) (?:think|assume)\b[^.,]* is\Z"
+    r'|\w:? "answer:\Z',
+    re.IGNORECASE,
+)
+_FIRM = re.compile(r"\b(?:final|correct) \Z", re.IGNORECASE)
 _VALUE = re.compile(r"\W{0,3}(?:\d|[A-J]\b(?! [a-z]))")
 _COMMENT = re.compile(r"(?:correct|based|consistent|reasonable|supported)\b")
 _REMARK = re.compile(
@@ -56,6 +63,7 @@ _REMARK = re.compile(
     r"|(?:Explanation|Reason|Reasoning|Justification|Note|Confidence)[*_]{0,2}:)"
 )
 _SENTENCE = re.compile(r"[*_(]{0,2}[A-Z][a-z']*+,? .*[.!?][*_)]{0,2}")
+_LIST = re.compile(r"(?:\n *+(?:[-*] |\(?[A-Z][.)] )[^\s:]++(?: \S++){0,2}+ *+(?![^\n])){2,}+")
 _OPTION = re.compile(r"[-* ]{0,4}\(?[A-Z](?:[.):]|[* ]{0,3}$)")
 
 
@@ -74,7 +82,7 @@ def found(text: str, wants_json: bool = False) -> Found:
     """A question's answer, on one line. It is empty only if the text is."""
     text = text.strip()
     marked = _marked(text)
-    if marked and not (wants_json and marked.marker.lastgroup == "phrase"):
+    if marked and not (wants_json and _leads_to_json(marked)):
         return Found(marked.answer, True)
     if value := _last_json(text, wants_json):
         return Found(value, True)
@@ -132,6 +140,8 @@ def bare(line: str, before: str = "") -> str:
     line = line.strip()
     if before.count("*") == 1 and re.search(r"\*\w", before):
         line = line.removesuffix("*")
+    if before.count('"') == line.count('"') == 1 and re.search(r'(?<!\S)"\w', before):
+        line = line.partition('"')[0]
     if line.count("**") == 1 and not re.search(r"\*\*/|[/ ]\*\*$|\*\*\*", line):
         line = re.sub(r"^\*\*|\*\*\.?$", "", line).strip()
     if line.count("`") % 2 or not line.strip("`"):
@@ -167,12 +177,22 @@ def plain(text: str) -> str:
 
 def _marked(text: str) -> _Marked | None:
     """The last marker counts, but a mere "the answer is" seldom overrules a firmer one."""
-    phrase = None
+    phrase = last_resort = None
     for each in _backwards(text):
-        if each.marker.lastgroup != "phrase":
+        if _SUPPOSED_OR_QUOTED.search(_line_before(each.marker) + each.marker[0]):
+            last_resort = last_resort or each
+        elif each.marker.lastgroup != "phrase":
             return phrase if phrase and _overrules(phrase, each) else each
-        phrase = phrase or (None if _is_in_passing(each) else each)
-    return phrase
+        elif not _is_in_passing(each):
+            phrase = phrase or each
+    return phrase or last_resort
+
+
+def _leads_to_json(marked: _Marked) -> bool:
+    """Whether it is only words, with the JSON itself elsewhere."""
+    block_follows = _JSON_BLOCK.search(marked.marker.string, marked.marker.end())
+    is_words = block_follows and not _json_at(marked.answer, 0)
+    return marked.marker.lastgroup == "phrase" or bool(is_words)
 
 
 def _is_in_passing(phrase: _Marked) -> bool:
@@ -189,8 +209,9 @@ def _overrules(phrase: _Marked, earlier: _Marked) -> bool:
     is_prose = (
         len(re.findall(r"\b[a-z]{2,} ", earlier.answer)) > 3 and earlier.answer[0] not in "{["
     )
-    is_a_step = earlier.marker.lastgroup == "box" and _VALUE.match(phrase.answer)
-    return bool(RETRACTION.search(between) or ("\n" in between and (is_prose or is_a_step)))
+    is_firm = _FIRM.search(between) and len(phrase.answer.split()) <= 3
+    was_a_step = (is_firm or earlier.marker.lastgroup == "box") and _VALUE.match(phrase.answer)
+    return bool(RETRACTION.search(between) or ("\n" in between and (is_prose or was_a_step)))
 
 
 def _backwards(text: str) -> Iterator[_Marked]:
@@ -199,6 +220,8 @@ def _backwards(text: str) -> Iterator[_Marked]:
         marker = markers.pop()
         before = _line_before(marker)
         if _IN_JSON.search(before) and before.replace('\\"', "").count('"') % 2:
+            continue
+        if marker.lastgroup in ("label", "phrase") and _DISOWNED.search(before):
             continue
         if marker.lastgroup == "box":
             answer = _boxes(marker, markers)
@@ -214,10 +237,12 @@ def _backwards(text: str) -> Iterator[_Marked]:
 
 
 def _after(text: str, at: int, before: str = "") -> str:
-    """The block, formula, JSON value or line that comes next."""
+    """The block, formula, JSON value, list or line that comes next."""
     start = _skipped(text, at)
     if fenced := _FENCE.match(text, start):
         return _one_line(fenced["body"])
+    if listed := _LIST.match(text, max(text.rfind("\n", at, start), at)):
+        return ", ".join(_one_line(it.strip().lstrip("-*")) for it in listed[0].strip().split("\n"))
     line = text[start:].partition("\n")[0]
     if line.endswith(":"):  # it only introduces the answer
         start = _skipped(text, start + len(line))
@@ -280,7 +305,7 @@ def _json_at(text: str, start: int) -> str:
 
 def _last_json(text: str, wanted: bool) -> str:
     """Unless JSON is `wanted`, it must be fenced as such, or end the reply."""
-    value, end = "", 0
+    fenced, value, end = "", "", 0
     labelled = {each.end() for each in _JSON_BLOCK.finditer(text)}
     opening = re.compile(r"[{\[]") if wanted else _OPENS_JSON
     for _ in range(_MOST_MARKERS):
@@ -288,9 +313,11 @@ def _last_json(text: str, wanted: bool) -> str:
             break
         candidate = _json_at(text, first.start())
         end = first.start() + (len(candidate) or 1)
-        if candidate and (wanted or first.start() in labelled or not text[end:].strip("` \n.")):
+        if candidate and first.start() in labelled:
+            fenced = candidate
+        elif candidate and (wanted or not text[end:].strip("` \n.")):
             value = candidate
-    return _one_line(value)
+    return _one_line(fenced or value)
 
 
 def _without_remarks(lines: list[str]) -> list[str]:
@@ -303,7 +330,12 @@ def _without_remarks(lines: list[str]) -> list[str]:
 
 def _one_line(text: str, before: str = "") -> str:
     line = bare(" ".join(filter(None, map(str.strip, text.split("\n")))), before)
-    return line if _json_at(line, 0) else bare(plain(line))
+    if _json_at(line, 0):
+        return line
+    still_open = before.count("{") - before.count("}") if "\\" in before else 0
+    line = bare(plain(r"\text{" * still_open + line))
+    unescaped = line.replace(r"\{", "{").replace(r"\}", "}")  # an object, as LaTeX needs it
+    return unescaped if '"' in line and _json_at(unescaped, 0) else line
 
 
 def _skipped(text: str, at: int) -> int:

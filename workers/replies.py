@@ -71,10 +71,12 @@ def _end_of_thinking(text: str) -> int:
 
 
 def _is_quoted(marker: re.Match[str]) -> bool:
-    """Whether its line has it in a string or in backticks, as a task about such markers would."""
+    """Whether its line quotes it or speaks of it, as a task about such markers would."""
     text, (start, end) = marker.string, marker.span()
     before = _CLOSED_QUOTE.sub("", text[max(start - _LINE_SEEN, 0) : start].rpartition("\n")[2])
     after = _NO_QUOTE.sub("", text[end : end + _LINE_SEEN].partition("\n")[0])
+    if re.search(r"\b(?:an?|any|the|each|every) \Z|\w <think>\.{3}\Z", before):
+        return True
     opening = re.search("[\"'`]", before)
     return opening is not None and opening[0] in after
 

@@ -37,6 +37,14 @@ ENDINGS = [
     "The answer to the question is: **@**",
     "The answer is:\n\n@\n\nThis answer is correct.",
     "#### @",
+    "\\textbf{Answer:} @",
+    "\\[ \\boxed{\\text{Answer: } @} \\]",
+    'So I write "Answer: @".',
+    'Answer: @\nThat ends with "Answer: x", as asked.',
+    "Answer: @\nMy previous answer: 7",
+    "\\boxed{@}\nIf there were no tax, the answer would be 7.",
+    "Answer: @\nA common mistake is to think the answer is 7.",
+    "If so, the answer would be @",
     "#### Step 2\nAdd.\n#### Answer\n@",
     "<answer>\n@\n</answer>",
     "<|begin_of_box|>@<|end_of_box|>",
@@ -58,6 +66,10 @@ def test_an_answer_is_found_however_the_reply_ends(ending, answer):
         (r"It is not \boxed{3}", "not 3"),
         (r"It is $-\boxed{3}$", "-3"),
         (r"\boxed{\{1, 2\}}", r"\{1, 2\}"),
+        ("Answer: 36\nHmm, no. The correct answer is 40.", "40."),
+        ("Answer:\n- 36\n- 40", "36, 40"),
+        ("Answer:\n- 36\n- That is four nines.", "36"),
+        (r'\boxed{\{"n": 6\}}', '{"n": 6}'),
         ("Answer: A*", "A*"),
         ("Answer: *", "*"),
         ("Answer: 2 * 3 ** 4", "2 * 3 ** 4"),
@@ -70,6 +82,13 @@ def test_an_answer_is_found_however_the_reply_ends(ending, answer):
 )
 def test_what_changes_an_answers_meaning_stays_with_it(reply, answer):
     assert answers.found(reply) == (answer, True)
+
+
+@pytest.mark.parametrize("reply", ["Answer: Here it is\n@", "Answer: 6\n@", "@\nSee [1]."])
+def test_a_block_of_json_outranks_the_words_around_it(reply):
+    reply = reply.replace("@", '```json\n{"n": 6}\n```')
+
+    assert answers.found(reply, wants_json=True) == ('{"n": 6}', True)
 
 
 def test_with_no_marker_the_last_line_is_only_a_guess():

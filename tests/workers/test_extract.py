@@ -11,6 +11,7 @@ READS = "n = int(input())\nvalues = [int(input()) for _ in range(n)]"
 SUMS = "total = 0\nfor each in values:\n    total += each"
 WHOLE = f"{READS}\n{SUMS}\nprint(total)"
 HELPER = "def double(x):\n    return 2 * x"
+MAIN = "def main():\n    print(input())"
 RUST = 'fn main() {\n    let n = read();\n    println!("{}", n);\n}'
 
 
@@ -36,6 +37,9 @@ def blocks(*codes, language="python"):
         ([HELPER, "print(double(int(input())))"], f"{HELPER}\n\nprint(double(int(input())))"),
         ([f"{HELPER}\nprint(1)", "print(double(2))"], f"{HELPER}\n\nprint(double(2))"),
         (["x = input()", "print(input())"], "print(input())"),
+        ([WHOLE, "print(2 + 3)  # for example"], WHOLE),
+        ([MAIN, "main()"], f"{MAIN}\n\nmain()"),
+        ([f"{MAIN}\nmain()", "main()"], f"{MAIN}\nmain()"),
     ],
 )
 def test_a_program_is_put_together_and_a_quotation_is_left_out(codes, program):
@@ -79,6 +83,19 @@ def test_a_cut_off_reply_is_run_exactly_if_its_code_was_complete(given_task, lea
 
     assert attempt.defect == ("truncated" if cut < len(complete) else None)
     assert attempt.defect or attempt.answer == code
+
+
+def test_code_whose_helper_was_cut_off_is_not_complete():
+    reply = blocks("def f(x):\n    return double(x)", HELPER).removesuffix(" * x\n```")
+
+    assert extract.attempt(reply, task(entry_point="f"), cut_off=True).defect == "truncated"
+
+
+@pytest.mark.parametrize("remark", ["It drops any </think> tag.", "I strip the </s> first."])
+def test_prose_that_speaks_of_a_marker_cuts_off_no_code(remark):
+    reply = f"{remark}\n{blocks(HELPER)}\n{remark}"
+
+    assert extract.attempt(reply, task(entry_point="double")).answer == HELPER
 
 
 def test_a_reply_past_the_limit_is_not_parsed():

@@ -44,6 +44,14 @@ NUMBERS = {
         r" | 1000² | 1000 squared | 1000π | 1000 pi | 1000i | 10*100 | x != 1000 | x <= 1000 | B1000"
         r" | x = 5, y = 1000 | x + 1 = 1000 | 1000 hours 5 minutes | 1000 is wrong | ±1000 | 1000s | 1000 mil",
     ),
+    "36": (
+        "After 4 days, she has 36 eggs. | 36 T-shirts | 36 third graders | 36 one-dollar bills"
+        " | 36 dollars (USD) | 36 🎉 | 36, so she has enough",
+        "$36m | 36 grand | 36 eighths | 36 times two | 36 is too small | 36, so the total is 72"
+        " | 36. No, it's 40.",
+    ),
+    "1": ("one | She has one egg.", "no one | one of them | There is no way to pick one."),
+    "$5 million": ("$5M | 5,000,000", "$5"),
     "-3": ("-$3 | $-3 | −3 | negative three | -3.0 | -6/2", "3 | --3 | (3) | 5-3"),
     "15": ("fifteen | 15% | 015 | 15° | 15th", "1.5 | 1,5 | 1/5 | 1 5 | ten and five | 1:5"),
     "0.75": (r"3/4 | \frac{3}{4} | \dfrac34 | ¾ | .75 | 75% | 0,75 | 3/4 = 0.75", "0.750001 | 75"),
@@ -64,9 +72,15 @@ TEXTS = {
         " | The capital of Norway is **Oslo**. | Oslo is the capital. | Oslo (the capital)"
         " | Oslo, because the king lives there | Oslo. The king lives there.",
         "not Oslo | It is not Oslo | Oslo or Bergen | Oslo, Bergen | Oslo (or maybe Bergen) | Solo"
-        " | Oslo. No wait, it is Bergen. | Bergen, not Oslo | I don't think it is Oslo | Oslo fjord",
+        " | Oslo. No wait, it is Bergen. | Bergen, not Oslo | I don't think it is Oslo | Oslo fjord"
+        " | Oslo (and Bergen) | Oslo. It could also be Bergen. | Bergen, although the largest is Oslo",
     ),
     "yes": ("Yes. | Yes, both are painters.", "no | Yes, no | yes or no | yes and no"),
+    "no": (
+        "No, that is wrong. | No, it is actually in Spain. | No, neither paints or writes.",
+        "No idea | No, wait, it is | No, or perhaps it is | No, and yes",
+    ),
+    "O(n log n)": (r"$O(n \log n)$", "O(n)"),
     "O'Hare": ("O’Hare | OHare", "Hare"),
     "北京": ("北京。 | 「北京」", "南京"),
     "Zürich": ("Zu\u0308rich | ZÜRICH", "Zarich"),
@@ -130,6 +144,11 @@ LETTERS = {
 }
 CHOICES = {
     "B": ("B | b) | Bergen | B. Bergen | B Bergen | Bergen (B) | It is Bergen.", "A | B. Oslo | F"),
+    "A": (
+        "a. Oslo | **A**. Oslo is larger than (B) Bergen. | I choose A. | Thus, A is correct.",
+        "A. Oslo, B. Bergen | (A) Oslo (B) Bergen | A. No wait, it is B | We can eliminate option A."
+        " | B rather than (A) | (A) is a distractor",
+    ),
     "C": ("E. coli | C", "E"),
     "D": ("D. A and B | A and B", "A | A, B"),
     "0.5": ("E | 1/2 | 0.50", "5"),
@@ -137,7 +156,7 @@ CHOICES = {
 JSON = {
     '{"a": 1, "b": [2, true]}': (
         '{"b":[2,true],"a":1} | {"a": 1.0, "b": [2, true]}. | It is {"a": 1, "b": [2, true]}'
-        ' | `{"a": 1, "b": [2, true]}`',
+        ' | `{"a": 1, "b": [2, true]}`' + " | {'a': 1, 'b': [2, True]}",
         '{"a": true, "b": [2, true]} | {"a": 1, "b": [true, 2]} | {"a": "1", "b": [2, true]}'
         ' | {"a": 1} | {"a": 1, "b": [2, true], "c": null} | {"a": 1, "b": [2, true]'
         ' | {"a": 2} or {"a": 1, "b": [2, true]} | not {"a": 1, "b": [2, true]}',

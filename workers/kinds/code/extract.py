@@ -36,8 +36,11 @@ def _code(fenced: list[replies.Block], text: str, task: CodeTask) -> str:
 
 def _finished_code(text: str, task: CodeTask) -> str:
     """From the blocks that were closed; empty if they only lead up to the answer."""
-    closed = [each for each in replies.fenced_blocks(f"{text}\n{_END}") if _END not in each.text]
-    code = _code(closed, "", task)
+    blocks = replies.fenced_blocks(f"{text}\n{_END}")
+    code = _code([each for each in blocks if _END not in each.text], "", task)
+    unfinished = "".join(each.text for each in blocks if _END in each.text)
+    if whole_program.needs(code, unfinished, LANGUAGES[task.language]):
+        return ""
     if not task.entry_point:
         return code if whole_program.prints(code) else ""
     defines = LANGUAGES[task.language].definition.replace("NAME", task.entry_point)

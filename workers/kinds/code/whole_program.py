@@ -3,31 +3,44 @@
 import ast
 import builtins
 import re
+from collections import Counter
 
 from mulligan.sandbox.languages.base import Language
 from mulligan.workers.kinds.code import python_answer, syntax
 from mulligan.workers.replies import Block
 
 _PRINTS = re.compile(r"\b(?:print(?:ln)?!?|write\w*!?|console\.log)\(")
-_READS = re.compile(r"\binput\(|stdin|\b(?:open|read\w{0,8})\(0")
+_READS = re.compile(r"\b(?:file)?input\b|stdin|\b(?:open|read\w{0,8})\(0")
+_CALLED = re.compile(r"(?<![\w$])[\w$]++(?=\()")
 _ALWAYS_THERE = {*dir(builtins), "__file__", "exit", "quit"}
-_MOST_BLOCKS = 30
+_MOST_BLOCKS, _MOST_PROGRAMS = 30, 3
 
 
 def find(fenced: list[Block], text: str, language: Language) -> str:
-    """The last block that prints: others show sample input and output, or how to run it."""
+    """The last program that reads and prints: other blocks show its input, output or use."""
     labelled = [each.text for each in fenced if each.language in language.labels]
     blocks = (labelled or [each.text for each in fenced if not each.language])[-_MOST_BLOCKS:]
     if not blocks:
         return text.strip() if prints(text) else ""
     printing = [at for at, each in enumerate(blocks) if prints(each)]
     whole = [at for at in printing if not any(_quotes(blocks[at], blocks[it]) for it in printing)]
-    chosen = (whole or [len(blocks) - 1])[-1]
-    return _with_earlier_parts(blocks[chosen], blocks[:chosen], language).strip()
+    last = ""
+    for at in reversed(whole[-_MOST_PROGRAMS:] or [len(blocks) - 1]):
+        started = _with_its_call(blocks[at], blocks[at + 1 :], language)
+        program = _with_earlier_parts(started, blocks[:at], language).strip()
+        if _READS.search(program):
+            return program
+        last = last or program
+    return last
 
 
 def prints(code: str) -> bool:
     return bool(_PRINTS.search(code))
+
+
+def needs(code: str, other: str, language: Language) -> bool:
+    """Whether it calls something that only the other block defines."""
+    return bool(set(_CALLED.findall(code)) & _defined(other, language) - _defined(code, language))
 
 
 def _quotes(block: str, program: str) -> bool:
@@ -47,18 +60,29 @@ def _lines(code: str) -> list[str]:
     return [line for line in bare if line]
 
 
+def _with_its_call(code: str, later: list[str], language: Language) -> str:
+    """The block that prints may only define a function, which a later one calls."""
+    uses = Counter(_CALLED.findall(code))
+    idle = {name for name in _defined(code, language) if uses[name] <= 1}
+    for block in later:
+        called = set(_CALLED.findall(block)) - _defined(block, language)
+        if idle & called and not set(_lines(block)) <= set(_lines(code)):
+            return f"{code}\n\n{block}"
+    return code
+
+
+def _defined(block: str, language: Language) -> set[str]:
+    definitions = re.finditer(language.definition.replace("NAME", r"([\w$]+)"), block, re.M)
+    return {each[each.lastindex or 0] for each in definitions}
+
+
 def _with_earlier_parts(code: str, earlier: list[str], language: Language) -> str:
     """A reply may build its program step by step, and print only in the last step."""
     if language.name == "python":
         return _with_earlier_python(code, earlier)
-    definition = re.compile(language.definition.replace("NAME", r"([\w$]+)"), re.M)
-
-    def defined(block: str) -> set[str]:
-        return {each[each.lastindex or 0] for each in definition.finditer(block)}
-
     for block in reversed(earlier):
-        theirs = defined(block)
-        if theirs & set(re.findall(r"[\w$]+", code)) and not theirs & defined(code):
+        theirs = _defined(block, language)
+        if theirs & set(re.findall(r"[\w$]+", code)) and not theirs & _defined(code, language):
             code = f"{block}\n\n{code}"
     return code
 

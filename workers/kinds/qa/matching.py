@@ -12,21 +12,30 @@ from mulligan.workers.kinds.qa.task import Gold, Match, Question
 
 _LONGEST_IN_A_SENTENCE = 2000
 _BOLD = re.compile(r"(?<![\w*)])\*\*(?=\S)([^*]+)\*\*(?![\w*])")
-_FLOURISHES = " \u2026\u2705\u2713\u2714\ufe0f"  # an ellipsis, and ticks
+_FLOURISHES = re.compile(r"[ \u2026\u2705\u2713\u2714\ufe0f\U0001f1e6-\U0001faff]+\Z")  # and emoji
 _PLACEHOLDER = re.compile(r"\[([^\[\],]+)\]\.?|<([^<>]+)>\.?")  # its brackets, filled in
 _ASIDE = re.compile(
-    r" \((?=[^()]*(?:\b[a-z]{3}|\d ?[*x\u00d7=] ?\$?\d))[^()]*\)\.?$"
-    r"|(?:,? (?:because|since)|, (?:which|as|so)| [-\u2013\u2014] [a-z]{2,}) .*"
+    r" \((?=[^()]*(?:\b[a-z]{3}|USD|\d ?[*x\u00d7=] ?\$?\d))[^()]*\)\.?$"
+    r"|(?:,? (?:because|since)|, (?:which|as)|(?:,| [-\u2013\u2014]) so(?!.*\d)"
+    r"| [-\u2013\u2014] (?!so )[a-z]{2,}) .*"
     r"|(?<!\b[A-Z][a-z])\. +(?=[A-Z(])(?:\S+ ){2}.*"
-    r"|(?:(?<=^[Yy]es)|(?<=^[Nn]o))[,;.!] (?!(?i:yes|no)\b)[a-zA-Z].*"
+)
+_TAKEN_BACK = re.compile(r"^ \((?:and|also) |^\. No,|\bcould also\b|\bnot (?:right|correct|really)")
+# What follows a "no" may well say "wrong" or "or", and mean no doubt by it.
+_YES_OR_NO = re.compile(
+    r"(yes|no)(?:[,;.!]| [-\u2013\u2014]) (?!or\b|.*\b(?:(?:yes|no)\b(?! [a-z])|wait\b))[a-z].*",
+    re.I,
 )
 _HEDGE = re.compile(r"\b(?:or|maybe|perhaps|possibly|alternatively|wrong|incorrect)\b", re.I)
 _DOUBT = re.compile(r"\b(?:not|never|neither|if|whether|unless|but|false)\b|n't\b|\?", re.I)
+_CONTRAST = re.compile(r";|, (?:and|although|though|while|whereas)\b")
 _IS = re.compile(r" (?:is|are|was|were|equals):? |(?<=^[Ii]t)'s ")
 _EQUALS = re.compile(
     r"(?:[^\W\d][\w ]*(?:\(\w+\))? ?=)?(?:(?:[^a-zA-Z,;<>!=]|,\d| x |\\[a-z]+)+=)*"
 )
-_FOR_WHAT = re.compile(r"(?:(?<=[a-z]{3}) in|(?<=\w) (?:for|after)) \d+ [a-z ]+\.?$")
+_FOR_WHAT = re.compile(
+    r"(?:(?<=[a-z]{3}) in|(?<=\w) (?:for|after)) \d+ [a-z ]+\.?$|^(?:In|For|After) \d+ [a-z ]+, "
+)
 _ROUGHLY = re.compile(r"\u2248|\\approx")
 _ALTERNATIVES = re.compile(r",? or | \((?:or |= ?)?(?=[^()]+\)\.?$)|\)\.?$")
 _CLOSED_FORM = re.compile(r"[\^√²³]|\\[dtc]?frac|sqrt|\\binom")
@@ -84,6 +93,7 @@ def is_yes_or_no(answer: str) -> bool:
 
 def _text(answer: str, gold: Gold, task: Question) -> bool:
     expected = str(gold.answer)
+    answer = answer if "\\" in expected else re.sub(r"\\(?=(?:log|ln)\b)", "", answer)
     return wording.same(answer, expected) or wording.same(answer, answers.plain(expected))
 
 
@@ -121,6 +131,8 @@ def _choice(answer: str, gold: Gold, task: Question) -> bool:
 
 
 def _json(answer: str, gold: Gold, task: Question) -> bool:
+    if task.answer_schema is None:  # then nothing told the model to write JSON
+        answer = structured.from_python(answer)
     fits = not structured.fault(answer, task.answer_schema)
     return fits and structured.same(answer, str(gold.answer), null_is_absent=gold.padded)
 
@@ -143,7 +155,9 @@ def letter_of(answer: str, task: Question) -> str | None:
     """The one choice that the answer names."""
     if len(answer) > max([_LONGEST_IN_A_SENTENCE, *map(len, task.choices)]) + 10:
         return None
-    letters = (choices.named(each, task.choices) for each in _readings(answer))
+    answer = answer if answer in task.choices else _BOLD.sub(r"\1", answer)
+    readings = [answer] if choices.is_withdrawn(answer, task.choices) else _readings(answer)
+    letters = (choices.named(each, task.choices) for each in readings)
     return next(filter(None, letters), None)
 
 
@@ -152,16 +166,18 @@ def _readings(answer: str) -> Iterator[str]:
     yield answer
     if len(answer) > _LONGEST_IN_A_SENTENCE:
         return
-    answer = _BOLD.sub(r"\1", _only_field(answer)).rstrip(_FLOURISHES)
+    answer = _FLOURISHES.sub("", _BOLD.sub(r"\1", _only_field(answer)))
     placeholder = _PLACEHOLDER.fullmatch(answer)
     yield (answer := placeholder[1] or placeholder[2] if placeholder else answer)
+    if verdict := _YES_OR_NO.fullmatch(answer):
+        yield verdict[1]
     if aside := _ASIDE.search(answer):
-        if _HEDGE.search(aside[0]) or answers.RETRACTION.search(aside[0]):
+        if any(each.search(aside[0]) for each in (_HEDGE, _TAKEN_BACK, answers.RETRACTION)):
             return
         yield (answer := answer[: aside.start()])
     before, *after = _IS.split(answer)
     if len(after) == 1:
-        if not (_HEDGE.search(before) or _DOUBT.search(before)):
+        if not any(each.search(before) for each in (_HEDGE, _DOUBT, _CONTRAST)):
             yield answers.bare(answers.plain(after[0]))
         described = re.fullmatch(r"(?:the|an?) [^,;]+", after[0])
         if described and not (_HEDGE.search(after[0]) or _DOUBT.search(after[0])):

@@ -21,6 +21,7 @@ _SCALES |= {"million": 10**6, "crore": 10**7, "billion": 10**9, "bn": 10**9, "tr
 _SCALES |= {"千": 10**3, "万": 10**4, "亿": 10**8}
 _WORD = "|".join([*WORDS, "hundred", "thousand", "million"])
 _IN_WORDS = re.compile(rf"\b(?:{'|'.join(WORDS)})\b(?:(?:[ -]| and )(?:{_WORD})\b)*", re.I)
+_PRONOUN = re.compile(r"\bno one\b|\bone (?:of|can|cannot|must|would)\b|[a-z] one\W*$", re.I)
 
 _SAME = [
     (r"[\u2212\u2010-\u2015]", "-"),
@@ -34,6 +35,8 @@ _SAME = [
     (r"\\[dtc]?frac ?(?:\{ ?(-?[\d.,]+) ?\}|(\d)) ?(?:\{ ?([\d.,]+) ?\}|(\d))", r" \1\2/\3\4"),
     (r"(?i)\b(?:negative|minus) (?=[\d$])", "-"),
     (r"(?i) ?\bper ?cent\b", "%"),
+    (r"([$€£][\d.,]+) ?[mM]\b", r"\1 million"),
+    (r"(?<=\d) grand\b(?![ -][a-z])", " thousand"),
     (r"(?<=\d)~|\s+", " "),
 ]
 _DIGITS = (
@@ -62,16 +65,18 @@ _OTHER_VALUE_BEFORE = re.compile(
     re.IGNORECASE,
 )
 _OTHER_VALUE_AFTER = re.compile(
-    r"\b(?:or|wrong|incorrect|is not|isn't|plus|minus|and (?:up|above|over|more|a half|a quarter)"
-    r"|at (?:least|most)|below zero|BCE?)\b|以[上下]"
-    r"|^[ -]?(?:squared|cubed|factorial|pi|halves|half|thirds?|quarters? of"
-    r"|(?:four|fif|ten|hundred)ths"
+    r"\b(?:or|wrong|incorrect|impossible|is not|is too|isn't|plus|minus"
+    r"|and (?:up|above|over|more|a half|a quarter)|at (?:least|most)|below zero|BCE?)\b|以[上下]"
+    rf"|^ (?:and|times|divided by|over|point|choose|to the power of) (?:{_WORD})\b"
+    r"|^[ -]?(?!third grade|(?:half|one|two|five|ten)-(?!half|third|\w+th)\w)"
+    r"(?:squared|cubed|factorial|pi|halves|half|thirds?|quarters? of"
+    r"|(?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)ths"
     rf"|{_WORD}|billion|mil|mn)\b|^ ?[πi](?![^\W\d_])",
     re.IGNORECASE,
 )
 # Any other letter that stands alone after a number is taken for a variable, or for millions.
 _NO_UNIT = re.compile(
-    r"^ ?(?![mgshlLCFKNJVWA]\b|[ap]\.m|a \w|I \w|by|cc)(?:[a-zA-Z]|[abcxyz]{2,3})\b"
+    r"^ ?(?![mgshlLCFKNJVWA]\b|[ap]\.m|a \w|I \w|[A-Zt]-[a-z]{3}|by|cc)(?:[a-zA-Z]|[abcxyz]{2,3})\b"
     r"|^/[a-z]\b(?<![hs])"
 )
 
@@ -113,7 +118,7 @@ def exactly(text: str) -> Number | None:
 def in_prose(text: str) -> Number | None:
     """18 for "She makes $18 a day"; None for "<18", "18 or more" and "18 hours 5 minutes"."""
     text = _respelt(text)
-    if not re.search(r"\d", text):
+    if not (re.search(r"\d", text) or _PRONOUN.search(text)):
         text = _respelt(_IN_WORDS.sub(lambda it: str(_from_words(it[0])), text, count=1))
     before = _PROSE_BEFORE.match(text)
     assert before

@@ -1,10 +1,14 @@
 """Answers that are JSON: their equality, and a schema's opinion of them."""
 
+import ast
 import json
 import re
 from typing import Any, NoReturn
 
+from mulligan.workers.kinds.code import syntax
+
 _LONGEST_FAULT = 300
+_LONGEST_LITERAL = 20_000
 
 
 def parsed(text: str) -> Any:
@@ -17,6 +21,19 @@ def parsed(text: str) -> Any:
         if text.startswith(("{", "[")):
             raise
         return text
+
+
+def from_python(text: str) -> str:
+    """As JSON, if it is a list or a dictionary as Python writes them; else as it is."""
+    if len(text) > _LONGEST_LITERAL or not text.startswith(("{", "[")) or is_container(text):
+        return text
+    try:
+        match syntax.parse(text.removesuffix(".")).body:
+            case [ast.Expr(ast.List() | ast.Dict() as value)]:
+                return json.dumps(ast.literal_eval(value))
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        pass
+    return text
 
 
 def is_container(text: str) -> bool:
