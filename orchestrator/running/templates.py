@@ -51,10 +51,11 @@ class _Rehearsal:
         self._templates = templates
 
     def prompt(self, name: str, /, **values: object) -> list[Message]:
-        if unknown := self._templates.unknown_variable(name, values):
-            raise _EnoughError(unknown)
+        templates = self._templates
+        if fault := templates.unknown_variable(name, values) or templates.lost_text(name):
+            raise _EnoughError(fault)
         try:
-            return self._templates.render(name, **values)
+            return templates.render(name, **values)
         except StopRunError as error:
             raise _EnoughError(None if self.facts.was_read else str(error)) from error
 
@@ -114,7 +115,7 @@ def _stages(plan: Plan, task: Any, rehearsal: _Rehearsal) -> Iterator[Callable[[
     kind, tools, prompt = plan.tasks.kind, cast(Tools, rehearsal), rehearsal.prompt
     moves = (Move(thought=_TEXT, action=_TEXT, observation=_TEXT),) * 2
     attempt = Attempt.model_construct(answer=_TEXT, moves=moves, facts=rehearsal.facts)
-    verdict = Evaluation(passed=False, score=0.5, feedback=_TEXT, reason="wrong")
+    verdict = Evaluation(passed=False, score=0.5, feedback=f"{_TEXT}\n" * 5, reason="wrong")
     trial = Trial.model_construct(attempt=attempt, evaluation=verdict, reflection=_TEXT)
     later = Memory(trial, (_TEXT, _TEXT), (0.5, 0.5), (_TEXT,))
     yield partial(kind.act, task, Memory(), tools)

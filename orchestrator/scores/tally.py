@@ -195,11 +195,16 @@ class Tally:
         return _one_name((names - Counter({NOTHING: self._remarks["no_tests"]})) or names)
 
     def _notes(self) -> list[str]:
+        steering_graders = Counter[str]()
+        for (steered, graded), number in sorted(self._signals.items()):
+            if graded.partition("+")[0] == steered.partition("+")[0]:
+                steering_graders[graded] += number
         notes = [
-            note.format(episodes=count(number, "episode"), signal=signal.replace("_", " "))
-            for (steered, graded), number in sorted(self._signals.items())
-            if (signal := graded.partition("+")[0]) == steered.partition("+")[0]
-            and (note := _STEERED_BY_ITS_GRADER.get(graded))
+            note.format(
+                episodes=count(number, "episode"), signal=graded.partition("+")[0].replace("_", " ")
+            )
+            for graded, number in steering_graders.items()
+            if (note := _STEERED_BY_ITS_GRADER.get(graded))
         ]
         if ("judge", "gold_answer") in self._signals:
             notes.append("A judge steered, and the gold answers only graded.")

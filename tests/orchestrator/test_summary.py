@@ -146,6 +146,15 @@ def test_a_setting_that_was_not_sent_is_named():
     assert notes == ["A server refused --top-p, so it was not sent."]
 
 
+def test_episodes_that_the_gold_answer_steered_share_one_note():
+    steerers = ("gold_answer", "gold_answer+schema")
+    episodes = [episode(it, True, steered_by=it, graded_by="gold_answer") for it in steerers]
+
+    (note,) = summary_of(list(map(result, episodes)))["notes"]
+
+    assert note.startswith("In 2 episodes the gold answer told the loop")
+
+
 def test_a_message_in_parts_or_with_no_content_is_shown():
     parts = {"role": "user", "content": [{"type": "text", "text": "Hello."}]}
     messages = [parts, {"role": "assistant", "content": None}]

@@ -90,6 +90,8 @@ def test_every_released_variable_is_still_given(check):
         ("code", "code_io_tests", "{{ count + task.prompt }}", "TypeError.*tasks.jsonl:2"),
         ("qa", "reflect", "{% include 'gone.j2' %}", "TemplateNotFound: gone.j2"),
         ("qa", "judge", "{{ attempt.answer | shout }}", "judge.j2:1: No filter named 'shout'"),
+        ("qa", "qa_act", "{% block system %}Hi{% endblock %}{{ task }}", "never be sent"),
+        ("qa", "qa_act", "{% block system %}{% endblock %}\n{% block usr %}{% endblock %}", ":2: "),
         ("qa", "distil", "{{ statement }}", "it has failed, feedback, passed, subject"),
         ("research", "research_revise", "{{ passages[0].url }}", "no attribute 'url'"),
         ("counting:Counting", "plain_act", "{{ task.fields.to }}", "'to'.*tasks.jsonl:2"),
@@ -106,6 +108,7 @@ def test_a_fault_is_named_with_its_place(check, kind, name, text, cause):
     [
         "{{ hint | default('') }}{% if mood is defined %}{{ mood }}{% endif %}",
         "{% macro m(x) %}{{ x }}{% endmacro %}{% for n in [1] %}{{ m(loop.index) }}{% endfor %}",
+        "{% block system %}{{ memory.last.evaluation.feedback.splitlines()[1] }}{% endblock %}\n",
         "{{ misses.first + memory.last.attempt.facts.more }}",
     ],
 )

@@ -76,6 +76,23 @@ class Templates:
                 )
         return None
 
+    def lost_text(self, name: str) -> str | None:
+        """Names text that was meant for the user's message, and would never be sent."""
+        file = f"{name}.j2"
+        tree = self._environment.parse(self.sources.get(file, ""))
+        blocks = {each.name for each in tree.find_all(nodes.Block)}
+        if "user" in blocks or blocks.isdisjoint(_ROLES):
+            return None
+        for node in tree.body:
+            parts = node.nodes if isinstance(node, nodes.Output) else []
+            is_text = any(not isinstance(it, nodes.TemplateData) or it.data.strip() for it in parts)
+            if is_text or (isinstance(node, nodes.Block) and node.name not in _ROLES):
+                return (
+                    f"the template {file}:{node.lineno}: this would never be sent; "
+                    "put it in {% block user %}"
+                )
+        return None
+
     def _with_includes(self, file: str) -> dict[str, nodes.Template]:
         trees: dict[str, nodes.Template] = {}
         wanted: list[str | None] = [file]
