@@ -52,7 +52,7 @@ RETRACTION = re.compile(
 _DISOWNED = re.compile(r"\b(?:previous|earlier|wrong|incorrect) (?:final )?\Z", re.IGNORECASE)
 _SUPPOSED_OR_QUOTED = re.compile(
     r"\b(?:if|without|otherwise)\b[^.]* would be\W*\Z|\b(?:to|might) (?:think|assume)\b[^.,]* is\Z"
-    r'|\w:? "answer:\Z',
+    r'|\w:? "answer:\Z|\A\W*note\W*:.* is\Z',
     re.IGNORECASE,
 )
 _FIRM = re.compile(r"\b(?:final|correct) \Z", re.IGNORECASE)
@@ -63,7 +63,10 @@ _REMARK = re.compile(
     r"|(?:Explanation|Reason|Reasoning|Justification|Note|Confidence)[*_]{0,2}:)"
 )
 _SENTENCE = re.compile(r"[*_(]{0,2}[A-Z][a-z']*+,? .*[.!?][*_)]{0,2}")
-_LIST = re.compile(r"(?:\n *+(?:[-*] |\(?[A-Z][.)] )[^\s:]++(?: \S++){0,2}+ *+(?![^\n])){2,}+")
+_LIST = re.compile(r"(?:\n *+(?:[-*] |\(?[A-Z][.)] )[^\s:]++(?: \S++){0,2}+ *+(?![^\n])){2,50}+")
+_FIGURES = re.compile(r"\d++(?:[,.]\d++)*+")
+_STEP = re.compile(r"(?:1\. )?[A-Z][a-z']*+,? [a-z]")
+_CONCLUDES = re.compile(r"[*_ ]{0,9}(?:So|Therefore|Thus|Hence)\b")
 _OPTION = re.compile(r"[-* ]{0,4}\(?[A-Z](?:[.):]|[* ]{0,3}$)")
 
 
@@ -82,6 +85,8 @@ def found(text: str, wants_json: bool = False) -> Found:
     """A question's answer, on one line. It is empty only if the text is."""
     text = text.strip()
     marked = _marked(text)
+    if marked and not wants_json and (conclusion := _conclusion(marked)):
+        return Found(conclusion, False)
     if marked and not (wants_json and _leads_to_json(marked)):
         return Found(marked.answer, True)
     if value := _last_json(text, wants_json):
@@ -186,6 +191,27 @@ def _marked(text: str) -> _Marked | None:
         elif not _is_in_passing(each):
             phrase = phrase or each
     return phrase or last_resort
+
+
+def holds_several_numbers(answer: str) -> bool:
+    """Whether it is a sentence in which nothing marks one of them as the answer."""
+    return bool(_STEP.match(answer)) and len(set(_FIGURES.findall(answer))) > 1
+
+
+def only_leads_up(sentence: str, rest: str) -> bool:
+    """Whether a sentence is a step of some working, since the rest ends on another number."""
+    ours, later = _FIGURES.findall(sentence), _FIGURES.findall(rest)
+    return bool(ours and later and later[-1] not in ours and _STEP.match(sentence))
+
+
+def _conclusion(marked: _Marked) -> str:
+    """Some models put `Answer:` above all their working. This is its last sentence, if so."""
+    if marked.marker.lastgroup != "label":
+        return ""
+    body = marked.marker.string[marked.marker.end() :].strip()
+    first, *later = re.split(r"(?<=[.!])(?<!^\d\.) +(?=[A-Z])|\n", body[-_LONGEST_FORMULA:])
+    concludes = later and (body.startswith("1. ") or _CONCLUDES.match(later[-1]))
+    return _one_line(later[-1]) if concludes and only_leads_up(first, later[-1]) else ""
 
 
 def _leads_to_json(marked: _Marked) -> bool:

@@ -44,6 +44,7 @@ ENDINGS = [
     "Answer: @\nMy previous answer: 7",
     "\\boxed{@}\nIf there were no tax, the answer would be 7.",
     "Answer: @\nA common mistake is to think the answer is 7.",
+    "Answer: @\n**Note:** Rounded up, the final answer is 7.",
     "If so, the answer would be @",
     "#### Step 2\nAdd.\n#### Answer\n@",
     "<answer>\n@\n</answer>",
@@ -82,6 +83,20 @@ def test_an_answer_is_found_however_the_reply_ends(ending, answer):
 )
 def test_what_changes_an_answers_meaning_stays_with_it(reply, answer):
     assert answers.found(reply) == (answer, True)
+
+
+@pytest.mark.parametrize(
+    ("working", "found"),
+    [
+        ("\nShe starts with 40.\nShe eats 4.\nSo she has 36.", ("So she has 36.", False)),
+        ("She starts with 40. She eats 4. So she has 36.", ("So she has 36.", False)),
+        ("\n1. She starts with 40.\n2. She eats 4.\n\nShe has 36.", ("She has 36.", False)),
+        ("She has 36.\nSo 4 hens laid 36.", ("She has 36.", True)),
+        ("36\nSo each hen laid 9.", ("36", True)),
+    ],
+)
+def test_working_under_a_label_is_read_to_its_end(working, found):
+    assert answers.found(f"Answer: {working}") == found
 
 
 @pytest.mark.parametrize("reply", ["Answer: Here it is\n@", "Answer: 6\n@", "@\nSee [1]."])

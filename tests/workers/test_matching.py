@@ -48,7 +48,7 @@ NUMBERS = {
         "After 4 days, she has 36 eggs. | 36 T-shirts | 36 third graders | 36 one-dollar bills"
         " | 36 dollars (USD) | 36 🎉 | 36, so she has enough",
         "$36m | 36 grand | 36 eighths | 36 times two | 36 is too small | 36, so the total is 72"
-        " | 36. No, it's 40.",
+        " | 36. No, it's 40. | The price is $36. With tax it comes to $40.",
     ),
     "1": ("one | She has one egg.", "no one | one of them | There is no way to pick one."),
     "$5 million": ("$5M | 5,000,000", "$5"),
@@ -204,6 +204,14 @@ def test_a_rows_match_outranks_the_flag_which_outranks_the_benchmark():
     assert not graded("C++", "Answer: C#", as_text, **HOTPOT).correct
     assert not graded("x+1", "Answer: x-1", as_text).correct
     assert graded("5 km", "Answer: 5", Settings(match="number")).correct
+
+
+def test_a_sentence_with_several_numbers_is_asked_for_again_whatever_the_gold_number():
+    reply = "Answer: It takes 36 minutes to fill 2 tanks."
+
+    reasons = [graded(gold, reply).reason for gold in (36, 2, 7, "an hour")]
+
+    assert reasons == ["no_answer", "no_answer", "no_answer", "wrong"]
 
 
 def test_a_wrong_grade_says_what_was_expected():

@@ -18,6 +18,7 @@ from mulligan.workers.tools import Tools
 GOLD = "gold_answer"
 _NO_ANSWER = "The reply held no answer. End it with a line `Answer: <your answer>`."
 _NO_CHOICE = "The reply did not name one choice. End it with a line `Answer: <its letter>`."
+_NO_NUMBER = "The answer held several numbers. End with a line `Answer: <one number>`."
 _FEEDBACK = {
     "wrong": "The answer is wrong.",
     "no_answer": _NO_ANSWER,
@@ -104,7 +105,9 @@ class QuestionKind(Kind):
             feedback = "Not checked: a verdict on one choice would give the others away."
             return Evaluation(passed=False, score=0.0, feedback=feedback, checked=False)
         if reason := _failure(attempt, gold, task, tools.settings):
-            return Evaluation(passed=False, score=0.0, feedback=_FEEDBACK[reason], reason=reason)
+            is_unclear = reason == "no_answer" and "in_a_sentence" in attempt.facts
+            feedback = _NO_NUMBER if is_unclear else _FEEDBACK[reason]
+            return Evaluation(passed=False, score=0.0, feedback=feedback, reason=reason)
         return Evaluation(passed=True, score=1.0)
 
     def grade(self, task: Question, trial: Trial, tools: Tools) -> Grade:
@@ -132,6 +135,8 @@ def attempt_in(reply: str, task: Question) -> Attempt:
     if not found.answer:
         return Attempt(answer="", defect="no_answer", moves=moves, facts={"why": _NO_ANSWER})
     facts = {} if found.sure else {"unmarked": True}
+    if found.sure and task.answer_schema is None and answers.holds_several_numbers(found.answer):
+        facts = {"unmarked": True, "in_a_sentence": True}
     return with_its_choice(Attempt(answer=found.answer, moves=moves, facts=facts), task)
 
 
@@ -158,6 +163,8 @@ def _failure(attempt: Attempt, gold: Gold, task: Question, settings: Settings) -
             return None
     except TooCostlyError:
         return "timeout"
+    if "in_a_sentence" in attempt.facts:
+        return "no_answer" if comparer == "number" else "wrong"
     # A last line that is not the gold answer may be no answer at all.
     return "no_answer" if "unmarked" in attempt.facts else "wrong"
 

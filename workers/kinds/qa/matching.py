@@ -174,6 +174,8 @@ def _readings(answer: str) -> Iterator[str]:
     if aside := _ASIDE.search(answer):
         if any(each.search(aside[0]) for each in (_HEDGE, _TAKEN_BACK, answers.RETRACTION)):
             return
+        if aside[0][0] == "." and answers.only_leads_up(answer[: aside.start()], aside[0]):
+            return
         yield (answer := answer[: aside.start()])
     before, *after = _IS.split(answer)
     if len(after) == 1:
