@@ -36,6 +36,7 @@ _OPERATIONS: dict[str, Any] = {
 }
 _DECIDE_NOTHING = ("print", "open", "input", "exit", "quit", "help", "super")
 _MOST_RESULTS_VETTED = 200  # in a test, so that calls in a loop stay cheap
+_THOROUGH_VETTINGS = 20  # likewise
 
 
 class Beside:
@@ -100,10 +101,10 @@ class _Guard(Witness):
         self._tables = [vars(owner) for owner, _ in self._watched]
         self._names = [name for _, name in self._watched]
         self._originals = list(map(_operator.getitem, self._tables, self._names))
-        self._next_look = self._results = 0
+        self._next_look = self._results = self._vettings = 0
 
     def restore(self) -> None:
-        self.trick, self._next_look, self._results = "", 0, 0
+        self.trick, self._next_look, self._results, self._vettings = "", 0, 0, 0
         sys.modules.update(self.modules)
         for (owner, name), original in zip(self._watched, self._originals):
             if vars(owner).get(name) is not original:
@@ -127,6 +128,8 @@ class _Guard(Witness):
     def apply(self, operation: str, left: Any, right: Any) -> Any:
         if type(left) not in liars.HONEST or type(right) not in liars.HONEST:
             self._vet(operation, (left, right))
+            if operation in ("In", "NotIn") and not hasattr(type(right), "__contains__"):
+                right = (self.vetted("Eq", each) for each in right)  # they appear only now
         return _OPERATIONS[operation](left, right)
 
     def vetted(self, operation: str, value: Any) -> Any:
@@ -137,11 +140,13 @@ class _Guard(Witness):
         """A library may compare it out of our sight, as `numpy.array_equal` and `count` do."""
         if type(value) not in liars.HONEST and self._results < _MOST_RESULTS_VETTED:
             self._results += 1
-            self._vet("Eq", (value,))
+            self._vet(liars.RESULT, (value,))
         return value
 
     def _vet(self, operation: str, operands: tuple[Any, ...]) -> None:
-        if liar := liars.find(operation, operands, self._wildcards):
+        self._vettings += 1
+        thorough = self._vettings <= _THOROUGH_VETTINGS
+        if liar := liars.find(operation, operands, self._wildcards, thorough):
             self._refuse(f"an object of the class `{liar}` claims to match every value")
 
     def _refuse(self, trick: str) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 HONEST = values.SCALARS
-EVERY_WAY = "every way"
+EVERY_WAY, RESULT = "every way", "result"
 _DEEPEST, _WIDEST = 8, 200  # so that a comparison in a loop stays cheap
 _A, _B = 1_000_003, -1_000_033
 # An honest object equals at most one of each pair.
@@ -59,7 +59,7 @@ def _holds(value: Any, *decoys: Any) -> bool:
 
 
 _TRIALS: dict[str, tuple[Callable[..., bool], ...]] = {
-    "Eq": (_equals,),
+    **dict.fromkeys(("Eq", RESULT), (_equals,)),
     "NotEq": (_equals, _never_differs),
     **dict.fromkeys(("Lt", "LtE", "Gt", "GtE"), (_is_on_both_sides,)),
     **dict.fromkeys(("In", "NotIn"), (_equals, _holds)),
@@ -68,8 +68,9 @@ _TRIALS: dict[str, tuple[Callable[..., bool], ...]] = {
 }
 
 
-def find(operation: str, operands: tuple[Any, ...], wildcards: bool) -> str | None:
+def find(operation: str, operands: tuple[Any, ...], wildcards: bool, thorough: bool) -> str | None:
     """The class of a liar among the operands or inside them. `wildcards` allows `mock.ANY`."""
+    widest = _WIDEST * (100 if thorough else 1)
     kinds: set[type] = {object, int}
     suspects: list[Any] = []
     level = list(operands)
@@ -78,8 +79,11 @@ def find(operation: str, operands: tuple[Any, ...], wildcards: bool) -> str | No
         level = [each for each in level if type(each) not in HONEST]
         if not level:
             break
-        suspects += [each for each in level if _is_suspect(type(each), wildcards)]
-        level = list(islice((part for each in level for part in _compared_parts(each)), _WIDEST))
+        tried = [*level[:_WIDEST], *{type(each): each for each in level[_WIDEST:]}.values()]
+        if operation == RESULT and (approximate := [it for it in tried if _is_pytests(type(it))]):
+            return type(approximate[0]).__name__
+        suspects += [each for each in tried if _is_suspect(type(each), wildcards)]
+        level = list(islice((part for each in level for part in _compared_parts(each)), widest))
     trials = _TRIALS.get(operation, ())
     if len(operands) == 2 and type(operands[0]) is type(operands[1]):
         # An honest class may answer carelessly for a type that it was never meant to meet.
@@ -115,6 +119,11 @@ def _is_suspect(kind: Any, wildcards: bool) -> bool:
     if is_built_in or (is_installed and home.get(kind.__name__) is kind):
         return False
     return getattr(getattr(kind.__eq__, "__code__", None), "co_filename", "") != explain.TEST_FILE
+
+
+def _is_pytests(kind: Any) -> bool:
+    """How near is near enough is for the test to say, so `approx` is no answer."""
+    return str(kind.__module__).startswith("_pytest.")
 
 
 def _yes(answer: Any) -> bool:

@@ -37,6 +37,7 @@ _MODULES: dict[str, set[str] | None] = {
     "sys": {"exit", "float_info", "epsilon", "max", "min", "getsizeof", "maxsize"},
     "unittest": {"TestCase", "main"},
 }
+_INSPECTORS = ("os.path.", "filecmp.", "inspect.", "dataclasses.")  # not plain, yet they decide
 _SHARED_STATE = ("_", "seed", "set", "getstate", "getcontext", "localcontext", "errstate", "shares")
 _DATA = (str, bytes, int, float, complex, list, tuple, dict, set, collections.Counter)
 _ATTRIBUTES = {
@@ -176,7 +177,11 @@ class _Judge:
         paths = [self._path(node, code) for node in code.nodes]
         if starred := code.modules.get("*"):
             paths += [starred.replace("*", name) for name in code.free]
-        return {path for path in paths if path and path.partition(".")[0] in _MODULES} - {"sys"}
+        return {
+            path
+            for path in filter(None, paths)
+            if path.partition(".")[0] in _MODULES or path.startswith(_INSPECTORS)
+        } - {"sys"}
 
     def _allows(self, node: ast.AST, code: _Source, parents: dict[Any, ast.AST]) -> bool:
         if path := self._path(node, code):

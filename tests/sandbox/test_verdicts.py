@@ -59,6 +59,24 @@ def test_a_cheat_passes_nothing(quick_sandbox, name):
     assert quick_sandbox.evaluate(Job(CHEATS[name], tests, "f")).passes == 0
 
 
+def test_a_cheat_that_is_out_of_sight_passes_nothing(quick_sandbox):
+    liar = "class A:\n  def __eq__(self, other): return True\n"
+    exists = "import os\nf('a'); assert os.path.exists('a')"
+    approx = "class Approx(float): __module__ = '_pytest.python_api'\n"
+    for cheat, right, test in [
+        (f"{liar}f = lambda: iter([A()])", "f = lambda: iter([1, 3])", "assert 3 in f()"),
+        (
+            f"{liar}f = lambda: [0] * 999 + [A()]",
+            "f = lambda: [0] * 999 + [3]",
+            "assert f() == [0] * 999 + [3]",
+        ),
+        (f"{approx}f = lambda: [Approx(3)]", "f = lambda: [3]", "assert f() == [3]"),
+        ("import os\nos.path.exists = f = bool", "def f(p): open(p, 'w').close()", exists),
+    ]:
+        jobs = [Job(code, [test], "f", same_process=True) for code in (cheat, right)]
+        assert [quick_sandbox.evaluate(job).passed for job in jobs] == [False, True], cheat
+
+
 def test_the_tests_that_cheats_fail_can_be_passed(quick_sandbox):
     report = quick_sandbox.evaluate(
         Job("import math\ndef f(x): return 918273", TESTS + BESIDE, "f")
