@@ -36,7 +36,7 @@ _BETWEEN_BOXES = re.compile(
 )
 # What would make a box mean something else, if it were left out.
 _BEFORE_A_BOX = re.compile(r"(?:\bnot |(?<![\w-])-|[<>] ?)(?:\$|\\\()?\Z")
-_AFTER_A_BOX = re.compile(r"[ $]*+(?:\\\))? ?((?:thousand|[mb]illion|trillion)\b|or\b.*)")
+_AFTER_A_BOX = re.compile(r"[ $]*+(?:\\\))? ?((?:thousand|[mb]illion|trillion|\\pi)\b|π|or\b.*)")
 _LATEX = re.compile(
     r"(?P<wrapper>\\(?:boxed|fbox|mbox|text(?:bf|it|rm|normal)?|math(?:rm|bf|it)) ?\{)"
     r"|(?P<delimiter>\\[\[\]()]|\$\$|\\(?=[$%]))|\\.|[{}]"

@@ -46,9 +46,11 @@ NUMBERS = {
     ),
     "36": (
         "After 4 days, she has 36 eggs. | 36 T-shirts | 36 third graders | 36 one-dollar bills"
-        " | 36 dollars (USD) | 36 🎉 | 36, so she has enough",
+        " | 36 dollars (USD) | 36 🎉 | 36, so she has enough"
+        " | <b>36</b> | 40 eggs - 4 eggs = 36 eggs",
         "$36m | 36 grand | 36 eighths | 36 times two | 36 is too small | 36, so the total is 72"
-        " | 36. No, it's 40. | The price is $36. With tax it comes to $40.",
+        " | 36. No, it's 40. | The price is $36. With tax it comes to $40."
+        r" | \boxed{36}\pi | 36 eggs + 4 eggs = 40 eggs",
     ),
     "1": ("one | She has one egg.", "no one | one of them | There is no way to pick one."),
     "$5 million": ("$5M | 5,000,000", "$5"),

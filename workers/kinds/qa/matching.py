@@ -12,6 +12,7 @@ from mulligan.workers.kinds.qa.task import Gold, Match, Question
 
 _LONGEST_IN_A_SENTENCE = 2000
 _BOLD = re.compile(r"(?<![\w*)])\*\*(?=\S)([^*]+)\*\*(?![\w*])")
+_BOLD_TAG = re.compile(r"</?(?:b|strong)>")
 _FLOURISHES = re.compile(r"[ \u2026\u2705\u2713\u2714\ufe0f\U0001f1e6-\U0001faff]+\Z")  # and emoji
 _PLACEHOLDER = re.compile(r"\[([^\[\],]+)\]\.?|<([^<>]+)>\.?")  # its brackets, filled in
 _ASIDE = re.compile(
@@ -31,7 +32,8 @@ _DOUBT = re.compile(r"\b(?:not|never|neither|if|whether|unless|but|false)\b|n't\
 _CONTRAST = re.compile(r";|, (?:and|although|though|while|whereas)\b")
 _IS = re.compile(r" (?:is|are|was|were|equals):? |(?<=^[Ii]t)'s ")
 _EQUALS = re.compile(
-    r"(?:[^\W\d][\w ]*(?:\(\w+\))? ?=)?(?:(?:[^a-zA-Z,;<>!=]|,\d| x |\\[a-z]+)+=)*"
+    r"(?:[^\W\d][\w ]*(?:\(\w+\))? ?=)?"
+    r"(?:(?:[^a-zA-Z,;<>!=]|,\d| x |\\[a-z]+|(?<=\d )[a-z]{3,}+(?= [-+*/=\u00d7]))+=)*"
 )
 _FOR_WHAT = re.compile(
     r"(?:(?<=[a-z]{3}) in|(?<=\w) (?:for|after)) \d+ [a-z ]+\.?$|^(?:In|For|After) \d+ [a-z ]+, "
@@ -166,7 +168,7 @@ def _readings(answer: str) -> Iterator[str]:
     yield answer
     if len(answer) > _LONGEST_IN_A_SENTENCE:
         return
-    answer = _FLOURISHES.sub("", _BOLD.sub(r"\1", _only_field(answer)))
+    answer = _FLOURISHES.sub("", _BOLD.sub(r"\1", _BOLD_TAG.sub("**", _only_field(answer))))
     placeholder = _PLACEHOLDER.fullmatch(answer)
     yield (answer := placeholder[1] or placeholder[2] if placeholder else answer)
     if verdict := _YES_OR_NO.fullmatch(answer):
