@@ -63,8 +63,10 @@ _REMARK = re.compile(
     r"|(?:Explanation|Reason|Reasoning|Justification|Note|Confidence)[*_]{0,2}:)"
 )
 _SENTENCE = re.compile(r"[*_(]{0,2}[A-Z][a-z']*+,? .*[.!?][*_)]{0,2}")
-_LIST = re.compile(r"(?:\n *+(?:[-*] |\(?[A-Z][.)] )[^\s:]++(?: \S++){0,2}+ *+(?![^\n])){2,50}+")
-_FIGURES = re.compile(r"\d++(?:[,.]\d++)*+")
+_LIST = re.compile(
+    r"(?>(?:\n *+(?:[-*] |\(?[A-Z][.)] )[^\s:]++(?>(?: \S++){0,2}) *+(?![^\n])){2,50})"
+)
+_FIGURES = re.compile(r"\d++(?>(?:[,.]\d++)*)")
 _STEP = re.compile(r"(?:1\. )?[A-Z][a-z']*+,? [a-z]")
 _CONCLUDES = re.compile(r"[*_ ]{0,9}(?:So|Therefore|Thus|Hence)\b")
 _OPTION = re.compile(r"[-* ]{0,4}\(?[A-Z](?:[.):]|[* ]{0,3}$)")

@@ -22,10 +22,10 @@ from mulligan.orchestrator.formats.rows import (
 
 _LOOK_AHEAD = 1 << 16
 _DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
-_COMMENT = r"(?://|#)[^\n]*+\n|/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/|\Z)"
-_BLANK = re.compile(rf"(?:\s++|{_COMMENT})*+", re.S)
+_COMMENT = r"(?://|#)[^\n]*+\n|/\*[^*]*+(?>(?:\*(?!/)[^*]*+)*)(?:\*/|\Z)"
+_BLANK = re.compile(rf"(?>(?:\s++|{_COMMENT})*)", re.S)
 _STRING_OR_EXCESS = re.compile(
-    rf'("(?:[^"\\]++|\\.)*+"?)|{_COMMENT}|,(?=(?:\s|{_COMMENT})*+[\]}}])', re.S
+    rf'("(?>(?:[^"\\]++|\\.)*)"?)|{_COMMENT}|,(?=(?>(?:\s|{_COMMENT})*)[\]}}])', re.S
 )
 
 

@@ -120,7 +120,7 @@ def _records(
 def _without_padding(lines: Iterator[str], separator: str) -> Iterator[str]:
     """Drops the spaces after a quoted cell, which `csv` would refuse."""
     mark = re.escape(separator)
-    cell = re.compile(rf'((?:^|{mark}) *"(?:[^"]++|"")*+("?))(?:[ \xa0]+(?={mark}|$))?')
+    cell = re.compile(rf'((?:^|{mark}) *"(?>(?:[^"]++|"")*)("?))(?:[ \xa0]+(?={mark}|$))?')
     reopening = ""  # a quote, while a cell goes on over several lines
     for line in lines:
         if '"' in line:

@@ -14,7 +14,7 @@ _STRUCTURED = (
     *("test_list", "test_imports", "base_input", "plus_input"),
 )
 # NumPy writes a list without commas, which Python would read as one long string.
-_STRING = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(\s+(?=["']))?""")
+_STRING = re.compile(r"""("(?>(?:[^"\\]|\\.)*)"|'(?>(?:[^'\\]|\\.)*)')(\s+(?=["']))?""")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 

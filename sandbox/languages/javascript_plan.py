@@ -7,7 +7,7 @@ that is not plain data, starts again in the answer's process.
 import re
 
 _NOT_CODE = re.compile(
-    r"//[^\n]*|/\*.*?(?:\*/|\Z)" r"""|"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'""", re.S
+    r"//[^\n]*|/\*.*?(?:\*/|\Z)" r"""|"(?>(?:\\.|[^"\\\n]++)*)"|'(?>(?:\\.|[^'\\\n]++)*)'""", re.S
 )
 _ASSERT_MODULE = re.compile(r"""\brequire\(\s*['"](?:node:)?assert(?:/strict)?['"]\s*\)""")
 _WORDS = (

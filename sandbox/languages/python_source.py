@@ -13,8 +13,8 @@ _parsing = threading.Lock()  # ast.parse is not thread-safe before Python 3.11.8
 warnings.filterwarnings("ignore", module=_FILENAME)  # bad escapes in someone else's strings
 _COMMENT_OR_STRING = re.compile(
     r"#[^\n]*+"
-    r'|"""(?:[^"\\]++|\\.|"(?!""))*+(?:"""|\Z)|"(?:[^"\\\n]++|\\.)*+"?'
-    r"|'''(?:[^'\\]++|\\.|'(?!''))*+(?:'''|\Z)|'(?:[^'\\\n]++|\\.)*+'?",
+    r'|"""(?>(?:[^"\\]++|\\.|"(?!""))*)(?:"""|\Z)|"(?>(?:[^"\\\n]++|\\.)*)"?'
+    r"|'''(?>(?:[^'\\]++|\\.|'(?!''))*)(?:'''|\Z)|'(?>(?:[^'\\\n]++|\\.)*)'?",
     re.S,
 )
 

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -247,3 +250,13 @@ def test_a_brace_in_a_literal_opens_nothing(body):
 )
 def test_a_stated_answer_loses_its_markup(line, answer):
     assert replies.stated_answer(f"So.\n**Answer:** {line}") == answer
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Python before 3.11.5, such as Debian 12's, matches that wrongly. `(?>(?:x)*)` is the same."""
+    possessive = re.compile(r"(?<!\\)\)(?:[*+?]|\{[\d,]+\})\+")
+    folders = (Path(__file__).parents[2] / each for each in ("orchestrator", "workers", "sandbox"))
+    sources = [path for folder in folders for path in folder.rglob("*.py")]
+
+    assert len(sources) > 100
+    assert [path.name for path in sources if possessive.search(path.read_text())] == []

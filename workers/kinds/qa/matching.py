@@ -43,7 +43,7 @@ _ALTERNATIVES = re.compile(r",? or | \((?:or |= ?)?(?=[^()]+\)\.?$)|\)\.?$")
 _CLOSED_FORM = re.compile(r"[\^√²³]|\\[dtc]?frac|sqrt|\\binom")
 _PAIR = re.compile(r"\[[-\d. ]+,[-\d. ]+\]")
 
-_FIGURE = re.compile(r"\d++(?:(?:,|\{,\}|,\\!|\\,)\d{3}(?!\d))*+(?:\.\d++)?|\.\d++", re.ASCII)
+_FIGURE = re.compile(r"\d++(?>(?:(?:,|\{,\}|,\\!|\\,)\d{3}(?!\d))*)(?:\.\d++)?|\.\d++", re.ASCII)
 _LINKING_WORDS = {"a", "an", "the", "of", "and", "or", "in", "on", "at", "to", "for", "by", "s"}
 _SPELT_TOO = {"pi": "π", "π": "pi", "sqrt": "√", "infty": "∞"}
 _MASK = "[answer]"

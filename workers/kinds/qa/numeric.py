@@ -53,10 +53,10 @@ _NUMBER = re.compile(
     r"(?P<percent> ?%)?",
     re.ASCII,
 )
-_PROSE_BEFORE = re.compile(r"(?:[^\W\d_]|[ ,:'\u2019\uff0c]|\.(?= ))*+[~\u2248]? ?")
+_PROSE_BEFORE = re.compile(r"(?>(?:[^\W\d_]|[ ,:'\u2019\uff0c]|\.(?= ))*)[~\u2248]? ?")
 _PROSE_AFTER = re.compile(
-    rf"(?:[^\W\d_⁰¹²³⁴-⁹]|[ ,.°'\u2019\u3002]|{_CURRENCY}|[-/](?= ?[^\W\d_])|(?<=[a-z])[!?]"
-    r"|(?<=[a-z])(?:\^\{?-?[123]\}?|[²³]))*+"
+    rf"(?>(?:[^\W\d_⁰¹²³⁴-⁹]|[ ,.°'\u2019\u3002]|{_CURRENCY}|[-/](?= ?[^\W\d_])|(?<=[a-z])[!?]"
+    r"|(?<=[a-z])(?:\^\{?-?[123]\}?|[²³]))*)"
 )
 _OTHER_VALUE_BEFORE = re.compile(
     r"\b(?:not|never|cannot|except|maybe|either|if)\b|n['\u2019]t\b|不|\b(?:than|least|most|over"

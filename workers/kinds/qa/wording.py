@@ -39,7 +39,7 @@ _ASIDE = re.compile(r"(?<![^ ])\(([\w ,.']++)\)(?![^ ,])")
 _HYPHEN = re.compile(rf"(?:(?<={_LETTER})|(?<=\d)(?=-\D))(?!(?<=\b[a-z])-(?:\d|[a-z]\b))-(?=\w)")
 _CURRENCY = re.compile(r"[$€£¥₹](?= ?[-.\d])")
 _TOKEN = re.compile(
-    r"(?P<number>(?<![\d.])(?:(?:[1-9]\d{0,2}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?|\.\d++)(?!\.\d))"
+    r"(?P<number>(?<![\d.])(?:(?:[1-9]\d{0,2}(?>(?:,\d{3})+)(?!\d)|\d++)(?:\.\d++)?|\.\d++)(?!\.\d))"
     rf"|\d+|{_LETTER}+|[^\s,]"
 )
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
