@@ -19,7 +19,7 @@ WAYS = [
     ["README", "running", "results", "grading", "tasks", "comparing", "kinds", "models"],
     ["memory", "extending", "fleet"],
 ]
-CHECKED_APART = {"CONTRIBUTING", "deploy", "sandbox", "measurements"}
+CHECKED_APART = {"CONTRIBUTING", "deploy", "sandbox", "isolation", "measurements"}
 SETS_UP_A_MACHINE = re.compile(
     r"(sudo|pip|scripts/|tw-make|export (OPENAI|MULLIGAN_REDIS))|.* mulligan worker"
 )

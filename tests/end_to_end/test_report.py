@@ -33,7 +33,7 @@ def script(request):
         return fenced(f"{RIGHT_MEDIAN}  # {HOSTILE}" if request.is_repair else ODD_ONLY)
     if "add2" in request.text:
         return fenced("def add2(x):\n    return 3")
-    return Failure(400, "content filter") if "add3" in request.text else right_adder(request)
+    return Failure(400, "too long") if "add3" in request.text else right_adder(request)
 
 
 @pytest.fixture(scope="module")
