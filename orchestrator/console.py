@@ -119,14 +119,14 @@ class Console:
         raise structlog.DropEvent
 
     def _emit(self, event: dict[str, Any], line: str = "") -> None:
-        notice = event.pop("notice", False)
+        notice, always = event.pop("notice", False), event.pop("always", False)
         line = line or json.dumps(event, default=str)
         level = logging.WARNING if notice else _LEVELS.get(event.get("level", ""), logging.INFO)
         # Neither a full disk nor a closed stderr may stop a run, or silence the other.
         with self._lock, contextlib.suppress(OSError):
             if self._file:
                 self._file.write(line + "\n")
-        if level >= self._level:
+        if always or level >= self._level:
             with self._lock, contextlib.suppress(OSError):
                 self._write(
                     line if self._json else inert(event["event"] if notice else _text(event))

@@ -70,10 +70,10 @@ def _report_trouble(
     if ending and (stop := ending.stop):
         if ending.signal_number:
             goes_on = collector.record.left_on and not ending.status.stop
-            log.warning(f"stopped by {stop.cause}. {_GOES_ON if goes_on else _AGAIN}")
+            _explain_exit(f"stopped by {stop.cause}. {_GOES_ON if goes_on else _AGAIN}")
             return 128 + ending.signal_number
         if stop.why == "budget":
-            log.warning(f"{stop.cause}. Raise the budget to continue. {to_resume}")
+            _explain_exit(f"{stop.cause}. Raise the budget to continue. {to_resume}")
             return OVER_BUDGET
         if stop.why == "misconfigured" and not ending.status.usage.calls:
             log.error(f"{stop.cause}\nNothing was spent.")
@@ -87,7 +87,7 @@ def _report_trouble(
         return FAILED
     if ending and ending.timed_out:
         left = count(tally.pending, "episode")
-        log.warning(
+        _explain_exit(
             f"the run is still going, with {left} left. Repeat the command to keep waiting."
         )
         return TIMED_OUT
@@ -100,3 +100,8 @@ def _report_trouble(
         )
         return FAILED
     return OK
+
+
+def _explain_exit(message: str) -> None:
+    """Nothing went wrong, but a job that shows only errors must not stop without a word."""
+    log.warning(message, always=True)

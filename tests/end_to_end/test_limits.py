@@ -71,7 +71,7 @@ def test_a_budget_stops_the_run_and_holds_until_it_is_raised(project, serve, fla
     assert calls == 4
     assert (summary["solved"], summary["pending"]) == (calls, 12 - calls)
 
-    project.run(server, *flags, expect=3)
+    assert flag in project.run(server, *flags, "--log-level", "error", expect=3).stderr
     assert len(server.requests) == calls
     project.run(server, *flags, flag, 8 * a_call, expect=3)
     assert len(server.requests) == 8
