@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,7 @@ class Needs:
     steered_by: str = "evaluator"
     graded_by: str = "evaluator"
     """What gives feedback and what grades, by the names that the results will show."""
+    _: KW_ONLY
     judge_grades: bool = False
     """A judge that the user named has a say in the grade too, and not only in steering."""
     writes_tests: bool = False
