@@ -1,14 +1,11 @@
-"""What a release stored must open whole, and what it named must stay. The model was scripted."""
+"""What the first release stored must open whole. The model was scripted."""
 
-import inspect
 import json
-import pkgutil
 import shutil
 from pathlib import Path
 
 import pytest
 
-from mulligan.orchestrator import grammar
 from mulligan.orchestrator.running.grading import GradingPlan
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.workers.settings import Settings
@@ -124,17 +121,3 @@ def test_what_a_later_version_wrote_is_refused_by_name(stored, name, old, new, c
     path.write_text(path.read_text().replace(old, new))
 
     assert cause in stored.mulligan("report", path.parent, expect=2).stderr
-
-
-def test_every_released_command_and_python_name_is_still_there(stored):
-    released = json.loads((stored.folder / "interface.json").read_text())
-
-    for command, flags in released["commands"].items():
-        parser = grammar.parser()
-        for word in command.split():
-            parser = parser._subparsers._group_actions[0].choices[word]
-        assert set(flags.split()) <= parser._option_string_actions.keys()
-    for name, arguments in released["python"].items():
-        found = pkgutil.resolve_name(name)
-        if arguments:  # in the same order, since they may be given by position
-            assert f"{' '.join(inspect.signature(found).parameters)} ".startswith(f"{arguments} ")

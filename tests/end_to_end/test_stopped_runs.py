@@ -4,14 +4,13 @@ Each must end as it would have without the stop, and pay for no stored reply aga
 """
 
 import json
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from mulligan.orchestrator.commands.export import export
 from support.project import finish
+from support.releases import copy_release, load_redis
 from support.stopped_runs import case_of, script
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-1-stopped"
@@ -20,11 +19,7 @@ UNINTERRUPTED = json.loads((FIXTURES / "uninterrupted.json").read_text())
 
 @pytest.fixture(autouse=True)
 def stored(project):
-    shutil.copytree(FIXTURES, project.folder, dirs_exist_ok=True)
-    # A run refuses to go on under another minor version, and this machine may have one.
-    ours = subprocess.check_output(["/usr/bin/python3", "--version"], text=True).strip()
-    for path in (project.folder / "doubting/run.json", project.folder / "redis.json"):
-        path.write_text(path.read_text().replace("Python 3.11.2", ours))
+    copy_release(FIXTURES.name, project.folder)
 
 
 def assert_ended_as_if_never_stopped(project, out, run, server):
@@ -64,8 +59,7 @@ def test_a_stopped_folder_resumes_without_paying_again(project, serve, name, out
 
 def test_runs_that_were_left_in_redis_go_on_without_paying_again(project, fleet, serve):
     server = serve(script)
-    for command in json.loads((project.folder / "redis.json").read_text()):
-        fleet.redis.client.execute_command(*command)
+    load_redis(fleet.redis.client, project.folder)
     for run in UNINTERRUPTED.values():
         fleet.mulligan("resume", run["run"], "--api-base", server.url)
 

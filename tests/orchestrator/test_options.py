@@ -12,7 +12,7 @@ from mulligan.orchestrator.running.resume import setting_differences
 from mulligan.workers.options import OPTIONS
 from mulligan.workers.settings import Settings
 
-RELEASED = Path(__file__).parents[1] / "fixtures/format-1/finished/run.json"
+RELEASED = list((Path(__file__).parents[1] / "fixtures").glob("*/*/run.json"))
 WITH_CHOICES = [each for each in OPTIONS.values() if each.choices]
 
 
@@ -38,7 +38,9 @@ def test_every_example_in_the_help_is_a_valid_command_line():
 
 
 def test_every_released_setting_keeps_its_name():
-    assert json.loads(RELEASED.read_text())["settings"].keys() <= Settings.model_fields.keys()
+    stored = {name for each in RELEASED for name in json.loads(each.read_text())["settings"]}
+
+    assert {"window", "round_size"} <= stored <= Settings.model_fields.keys()
 
 
 def test_the_default_that_help_shows_is_the_one_that_a_run_gets():

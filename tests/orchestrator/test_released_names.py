@@ -1,25 +1,66 @@
-"""The fields and metrics that a release had are still there."""
+"""The commands, Python names, fields and metrics that any release had are still there."""
 
 import dataclasses
 import enum
-import json
+import inspect
 import pkgutil
-import urllib.request
-from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from mulligan.orchestrator.services.fleets import Fleet
-from mulligan.orchestrator.services.metrics import Metrics
-from support.services import free_port
+from support import interface
+from support.releases import load_redis
 
-RELEASED = json.loads(
-    (Path(__file__).parents[1] / "fixtures/format-1-stopped/interface.json").read_text()
+
+def of_each_release(part):
+    found = interface.released(part)
+    return pytest.mark.parametrize(("release", part), found.items(), ids=list(found))
+
+
+def missing(released, now):
+    return [(it, word) for it in released for word in released[it].split() if word not in now[it]]
+
+
+@of_each_release("commands")
+def test_every_command_keeps_its_flags(release, commands):
+    assert missing(commands, interface.flags()) == []
+
+
+@of_each_release("choices")
+def test_every_option_keeps_its_choices(release, choices):
+    assert missing(choices, interface.choices()) == []
+
+
+@of_each_release("python")
+def test_every_python_name_is_still_there(release, python):
+    for name, arguments in python.items():
+        found = pkgutil.resolve_name(name)
+        if arguments:  # in the same order, since they may be given by position
+            assert f"{' '.join(inspect.signature(found).parameters)} ".startswith(f"{arguments} ")
+
+
+@of_each_release("signatures")
+def test_every_call_that_was_valid_still_is(release, signatures):
+    for name, parameters in signatures.items():
+        found = pkgutil.resolve_name(name)
+        if hasattr(found, "model_rebuild"):  # a record has no signature before its first use
+            found.model_rebuild()
+        now = inspect.signature(found).parameters
+        before = inspect.signature(eval(f"lambda {parameters}: None")).parameters
+        for at, old in enumerate(before.values()):
+            new, where = now.get(old.name), f"{name}: {old}"
+            assert new, where
+            assert new.kind in (old.kind, new.POSITIONAL_OR_KEYWORD), where
+            assert old.kind > old.POSITIONAL_OR_KEYWORD or list(now)[at] == old.name, where
+            assert old.default is old.empty or new.default is not new.empty, where
+        for new in (now[each] for each in now.keys() - before.keys()):
+            takes_any = new.kind in (new.VAR_POSITIONAL, new.VAR_KEYWORD)
+            assert takes_any or new.default is not new.empty, f"{name} now needs {new.name}"
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    sorted({each for found in interface.released("fields").values() for each in found.items()}),
 )
-
-
-@pytest.mark.parametrize(("name", "fields"), RELEASED["fields"].items())
 def test_a_public_class_keeps_its_fields(name, fields):
     found, released = pkgutil.resolve_name(name), fields.split()
     if issubclass(found, enum.Enum):
@@ -36,21 +77,11 @@ def test_a_public_class_keeps_its_fields(name, fields):
         assert required <= set(released)
 
 
-def test_the_metrics_keep_their_names_types_and_labels(start_redis):
-    port = free_port()
-    call = {"role": "actor", "seconds": 1, "cost": 1, "input_tokens": 1, "output_tokens": 1}
-    with Fleet(start_redis().url) as fleet:
-        metrics = Metrics(fleet, "127.0.0.1", port)
-        for outcome in ("done", "retried", "reply"):
-            metrics.observe({"outcome": outcome, "stage": "act", "service": "actor", **call})
-        with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as page:
-            families = list(text_string_to_metric_families(page.read().decode()))
+@of_each_release("metrics")
+def test_the_metrics_keep_their_names_types_and_labels(start_redis, release, metrics):
+    redis = start_redis()
+    load_redis(redis.client, interface.FIXTURES / release)
 
-    served = {
-        each.name: {
-            "type": each.type,
-            "labels": " ".join(sorted({it for row in each.samples for it in row.labels} - {"le"})),
-        }
-        for each in families
-    }
-    assert served.items() >= RELEASED["metrics"].items()
+    served = interface.metrics(redis.url)
+
+    assert {name: served.get(name) for name in metrics} == metrics

@@ -11,17 +11,21 @@ from mulligan.orchestrator.running.templates import check_templates
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.workers.prompts import read_folder
 from mulligan.workers.settings import Settings
-from support.tasks import MEDIAN, question
+from support.interface import FIXTURES, released
+from support.tasks import MEDIAN, TOUCH, question
 
-RELEASED = Path(__file__).parents[1] / "fixtures/format-1-stopped"
+VARIABLES = released("template_variables")
+FILE = {"id": "f", "prompt": "Go.", "files": {"a": "b"}, "answer_file": "c", "command": "true"}
 PROGRAM = {"id": "sum", "prompt": "Add.", "tests": [{"input": "1 2", "output": "3"}]}
 TASKS = {
-    "code": [MEDIAN, PROGRAM],
+    "code": [MEDIAN, PROGRAM, FILE],
+    "terminal": [TOUCH],
     "qa": [question(1), question(2) | {"context": "A page."}],
     "research": [{"id": "r", "question": "Why?"}],
     "env": [{"id": "w", "env": "world:Corridor"}],
     "counting:Counting": [{"id": "a", "prompt": "Count.", "to": 3}, {"id": "b", "prompt": "Go."}],
 }
+OURS = ("code", "qa", "research", "env", "terminal")
 COUNTING = """
 from mulligan import Kind
 
@@ -37,7 +41,7 @@ class Counting(Kind):
 @pytest.fixture
 def check(tmp_path, monkeypatch):
     (tmp_path / "counting.py").write_text(COUNTING)
-    (tmp_path / "world.py").write_text((RELEASED / "world.py").read_text())
+    (tmp_path / "world.py").write_text((FIXTURES / "format-1-stopped/world.py").read_text())
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)
 
@@ -51,12 +55,24 @@ def check(tmp_path, monkeypatch):
     return check
 
 
-def test_the_released_templates_work_and_a_slip_in_any_of_them_is_found(check):
-    released = read_folder(RELEASED / "prompts")
-    found = set()
-    for kind in ("code", "qa", "research", "env"):
-        check(kind, released)
-    for name in released:
+@pytest.mark.parametrize("release", VARIABLES)
+def test_the_released_templates_work_and_their_variables_are_still_given(check, release):
+    reads = {
+        name: "".join(f"{{% set _ = {each} %}}" for each in names.split() if each != "room")
+        for name, names in VARIABLES[release].items()
+    }
+    templates = read_folder(FIXTURES / release / "prompts")
+
+    for kind in OURS:
+        check(kind, templates)
+        check(kind, {name: f"{{% if false %}}{reads[name]}{{% endif %}}" for name in templates})
+    with pytest.raises(InputError, match="no variable `gone`"):
+        check("qa", {"reflect.j2": "{% if false %}{% set _ = gone %}{% endif %}"})
+
+
+def test_a_slip_in_any_released_template_is_found(check):
+    names, found = {name for each in VARIABLES.values() for name in each}, set()
+    for name in names:
         kind = name.partition("_")[0]
         kind = kind if kind in TASKS else "counting:Counting" if kind == "plain" else "qa"
         try:
@@ -64,21 +80,7 @@ def test_the_released_templates_work_and_a_slip_in_any_of_them_is_found(check):
         except InputError as error:
             found.add(name if f"{name}:2: there is no variable `slip`" in str(error) else error)
 
-    assert found == released.keys() - {"compact.j2"}  # no run uses that one
-
-
-def test_every_released_variable_is_still_given(check):
-    variables = json.loads((RELEASED / "interface.json").read_text())["template_variables"]
-    reads = {
-        name: "".join(f"{{% set _ = {each} %}}" for each in names.split() if each != "room")
-        for name, names in variables.items()
-    }
-    released = read_folder(RELEASED / "prompts")
-
-    for kind in ("code", "qa", "research", "env"):
-        check(kind, {name: f"{{% if false %}}{reads[name]}{{% endif %}}" for name in released})
-    with pytest.raises(InputError, match="no variable `gone`"):
-        check("qa", {"reflect.j2": "{% if false %}{% set _ = gone %}{% endif %}"})
+    assert found == names - {"compact.j2"}  # no run uses that one
 
 
 @pytest.mark.parametrize(
