@@ -223,7 +223,10 @@ _NOTES: list[tuple[Callable[[Side], object], str]] = [
         "In {} the gold answer told the loop when to stop. Without gold answers you would get "
         "only the first point of such a curve.",
     ),
-    (lambda it: it.estimated_tokens, "A server counted no tokens in {}, so those are estimates."),
+    (
+        lambda it: it.estimated_tokens,
+        "For some calls in {}, no token count came from the server. Theirs are estimates.",
+    ),
     (
         lambda it: it.usage.cost == 0,
         "The price given for {} is $0, so it fits within any --spend in dollars.",
