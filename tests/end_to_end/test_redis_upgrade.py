@@ -1,6 +1,5 @@
 """A Redis that the release of format 1 left, with episodes waiting, leased and ended."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -9,11 +8,12 @@ import pytest
 from mulligan.orchestrator.services.embedded import PrivateRedis, find_redis
 from mulligan.workers.fleet.ledger import Ledger
 from support.fleet import Fleet
+from support.interface import FIXTURES
 from support.project import finish, wait_until
+from support.releases import load_redis
 from support.stopped_runs import script
 from support.tasks import right_answer
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 LEASED, UNCOLLECTED = "r6dab8bcd824", "r928867cd42e"
 
 
@@ -23,8 +23,7 @@ def released(project, tmp_path_factory):
     shutil.copytree(FIXTURES / "format-1-stopped", project.folder, dirs_exist_ok=True)
     data = shutil.move(project.folder / "killed/ledger", tmp_path_factory.mktemp("redis"))
     with PrivateRedis(find_redis(), Path(data), paid_work=False) as server:
-        for command in json.loads((FIXTURES / "format-1/redis.json").read_text()):
-            server.client.execute_command(*command)
+        load_redis(server.client, FIXTURES / "format-1")
         yield Fleet(project, server)
 
 

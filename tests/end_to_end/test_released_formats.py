@@ -2,13 +2,14 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
 from mulligan.orchestrator.running.grading import GradingPlan
 from mulligan.orchestrator.tasks.taskset import TaskSet
 from mulligan.workers.settings import Settings
+from support.interface import FIXTURES
+from support.releases import load_redis
 from support.tasks import right_answer
 
 LESSON = "When a length is even, take the mean of both middle values."
@@ -16,9 +17,7 @@ LESSON = "When a length is even, take the mean of both middle values."
 
 @pytest.fixture(params=["format-1"])
 def stored(request, project):
-    shutil.copytree(
-        Path(__file__).parents[1] / "fixtures" / request.param, project.folder, dirs_exist_ok=True
-    )
+    shutil.copytree(FIXTURES / request.param, project.folder, dirs_exist_ok=True)
     project.use_default_sandbox()
     return project
 
@@ -62,9 +61,8 @@ def test_an_export_and_a_home_hold_the_same_lessons(stored):
 
 
 def test_a_run_in_redis_goes_on_and_its_lessons_are_there(stored, fleet, serve):
-    server, client = serve(right_answer), fleet.redis.client
-    for command in json.loads((stored.folder / "redis.json").read_text()):
-        client.execute_command(*command)
+    server = serve(right_answer)
+    load_redis(fleet.redis.client, stored.folder)
     (run,) = (each["run"] for each in fleet.status()["runs"])
 
     fleet.mulligan("resume", run, "--max-tokens-total", "none", "--api-base", server.url)

@@ -9,6 +9,7 @@ from mulligan import InputError
 from mulligan.orchestrator.running.plan import Plan
 from mulligan.orchestrator.running.templates import check_templates
 from mulligan.orchestrator.tasks.taskset import TaskSet
+from mulligan.workers.kinds import OURS
 from mulligan.workers.prompts import read_folder
 from mulligan.workers.settings import Settings
 from support.interface import FIXTURES, released
@@ -25,7 +26,6 @@ TASKS = {
     "env": [{"id": "w", "env": "world:Corridor"}],
     "counting:Counting": [{"id": "a", "prompt": "Count.", "to": 3}, {"id": "b", "prompt": "Go."}],
 }
-OURS = ("code", "qa", "research", "env", "terminal")
 COUNTING = """
 from mulligan import Kind
 

@@ -104,14 +104,10 @@ class Stopping:
         return {"run": self._name, "unpaid": list((whole - paid).elements()), "batches": batches}
 
 
-def write_tasks(project, name, rows):
-    (project.folder / f"{name}.jsonl").write_text("".join(json.dumps(it) + "\n" for it in rows))
-
-
 def run_whole(project, name):
     """Its requests, and how it ends."""
     flags, rows = STOPPED[name]
-    write_tasks(project, name, rows)
+    project.write_tasks(*rows, name=name)
     with server_for(flags) as server, tempfile.TemporaryDirectory() as out:
         words = f"run {name}.jsonl {ALWAYS} {flags} --api-base {server.url} --out {out}"
         project.mulligan(*words.split())
@@ -173,9 +169,11 @@ def commands_that_restore(client):
 
 def finish_runs(project):
     """An ablation, and a run that got more trials, and then had a task reworded and one removed."""
-    write_tasks(project, "ablation", questions(1, 2, 3))
-    write_tasks(project, "original", first := questions(4, 5, 6))
-    write_tasks(project, "edited", [first[0], first[1] | {"Question": "Case choose-5, reworded."}])
+    project.write_tasks(*questions(1, 2, 3), name="ablation")
+    first = questions(4, 5, 6)
+    project.write_tasks(*first, name="original")
+    reworded = first[1] | {"Question": "Case choose-5, reworded."}
+    project.write_tasks(first[0], reworded, name="edited")
     with server_for("") as server:
 
         def mulligan(command):

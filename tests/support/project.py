@@ -49,8 +49,9 @@ class Project:
         for name in _QUICK_SANDBOX:
             del self.environment[name]
 
-    def write_tasks(self, *tasks):
-        (self.folder / "tasks.jsonl").write_text("".join(json.dumps(each) + "\n" for each in tasks))
+    def write_tasks(self, *tasks, name="tasks"):
+        lines = "".join(json.dumps(each) + "\n" for each in tasks)
+        (self.folder / f"{name}.jsonl").write_text(lines)
 
     def start(self, *arguments, **environment):
         return subprocess.Popen(
