@@ -126,8 +126,11 @@ class Watched(_Replicated):
         return self
 
     def fail_over(self):
+        """Asks the sentinel, since it drops every client of the replica that it promotes."""
+        # If it finds the replica slow, it tries again after twice this, by default six minutes.
+        self.sentinel.sentinel_set("main", "failover-timeout", 5000)
         self.sentinel.sentinel_set("main", "down-after-milliseconds", 500)
-        wait_until(lambda: self.replica.client.info()["role"] == "master")
+        wait_until(lambda: self.sentinel.sentinel_master("main")["port"] == self.replica.port)
         self.sentinel.sentinel_set("main", "down-after-milliseconds", 30000)
 
     def _knows_the_replica(self):
