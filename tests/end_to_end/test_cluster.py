@@ -5,6 +5,7 @@ import json
 import pytest
 
 from mulligan.workers.fleet.connection import FLEET_TAG
+from mulligan.workers.fleet.ledger import Ledger
 from support.fleet import Fleet, repeats
 from support.project import finish, wait_until
 from support.replicated import Cluster, Watched
@@ -132,8 +133,12 @@ def test_kill_9_of_a_clusters_primary_whose_replica_is_behind(cluster, project, 
     wait_until(lambda: all(len(solved_in(project.folder / run)) == 5 for run in runs))
     wait_until(lambda: len(server.requests) == 21)
     cluster.primary.kill()
-    gates.few = 10
+    gates.few = 8
     cluster.fail_over()
+    # A run ends once its folder is whole, which may be before the lost episodes have run again.
+    (lost,) = (run for run in runs if cluster.holder_of(f"{{{run}}}") is cluster.primary)
+    wait_until(lambda: Ledger(cluster.replica.client, lost).status().pending == 1)
+    gates.few = 10
 
     said = [finish(each).stderr for each in waiting]
     assert_each_solved_once(project, runs)

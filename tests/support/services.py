@@ -15,11 +15,15 @@ from mulligan.orchestrator.services.embedded import find_redis
 from support.project import wait_until
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]
+_RESERVED = []
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """It stays bound, so Linux picks it for nobody else. A server that names it can listen."""
+    _RESERVED.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def tls_options(folder):
@@ -43,10 +47,12 @@ class RedisServer:
         durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
         words = [find_redis(), *listen, *durable, *options]
         self._command = [str(each).format(port=self.port) for each in words]
+        self._log = folder / "redis.log"
         self.start()
 
     def start(self):
-        self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        with self._log.open("a") as log:
+            self._process = subprocess.Popen(self._command, stdout=log)
         wait_until(self._answers)
 
     def kill(self):
@@ -54,7 +60,7 @@ class RedisServer:
         self._process.wait()
 
     def _answers(self):
-        assert self._process.poll() is None, "Redis did not start"
+        assert self._process.poll() is None, self._log.read_text()
         with contextlib.suppress(redis.ConnectionError):
             return self.client.dbsize() is not None
 

@@ -127,31 +127,32 @@ def test_new_runs_go_to_the_nodes_with_the_fewest(cluster):
 
 
 def test_a_node_that_hangs_costs_no_lease_on_another(cluster):
-    with Fleet(f"{cluster.url}&socket_timeout=600") as fleet:
-        ledgers = {}
-        while len(ledgers) < 3:
-            ledger = new_ledger(fleet, lease=1)
-            ledgers[cluster.holder_of(ledger.prefix)] = ledger
-        orders = Orders(url="", id="p", worker="w", pool="model", slots=1, policy=Policy())
-        leases, hung = Leases(fleet.client, orders), ledgers.pop(cluster.primary)
-        leases.runs = {it.run: Admission(it, orders) for it in (hung, *ledgers.values())}
-        pid = cluster.primary.client.info()["process_id"]
+    # Never closed: a renewal still in flight would read from whichever socket took its number.
+    fleet = Fleet(f"{cluster.url}&socket_timeout=600")
+    ledgers = {}
+    while len(ledgers) < 3:
+        ledger = new_ledger(fleet, lease=1)
+        ledgers[cluster.holder_of(ledger.prefix)] = ledger
+    orders = Orders(url="", id="p", worker="w", pool="model", slots=1, policy=Policy())
+    leases, hung = Leases(fleet.client, orders), ledgers.pop(cluster.primary)
+    leases.runs = {it.run: Admission(it, orders) for it in (hung, *ledgers.values())}
+    pid = cluster.primary.client.info()["process_id"]
 
-        renewals = {it: set() for it in ledgers.values()}
+    renewals = {it: set() for it in ledgers.values()}
 
-        def renewed_again_and_again():
-            for ledger, times in renewals.items():
-                times.add(ledger.client.hget(f"{ledger.prefix}run", "renewed_at"))
-            return all(len(times) > 2 for times in renewals.values())
+    def renewed_again_and_again():
+        for ledger, times in renewals.items():
+            times.add(ledger.client.hget(f"{ledger.prefix}run", "renewed_at"))
+        return all(len(times) > 2 for times in renewals.values())
 
-        os.kill(pid, signal.SIGSTOP)
-        try:
-            threading.Thread(target=leases.keep, daemon=True).start()
-            assert wait_until(renewed_again_and_again)
-        finally:
-            os.kill(pid, signal.SIGCONT)
-            leases.runs = {}
-            leases.leaving.set()
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        threading.Thread(target=leases.keep, daemon=True).start()
+        assert wait_until(renewed_again_and_again)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+        leases.runs = {}
+        leases.leaving.set()
 
 
 def test_a_run_waits_while_its_slot_moves_and_then_goes_on_whole(cluster):
