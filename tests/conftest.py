@@ -1,6 +1,6 @@
 import contextlib
+import gc
 
-import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -8,7 +8,7 @@ from mulligan.orchestrator.services.embedded import PrivateRedis, find_redis
 from support import warm
 from support.fleet import Fleet
 from support.model_server import ModelServer
-from support.project import Project
+from support.project import Project, to_each
 from support.services import RedisServer
 
 settings.register_profile(
@@ -20,6 +20,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # as in Mulligan's own processes; the SDKs make collections costly
 
 _CLIENT_TESTS = ("test_clients", "test_batches", "test_native_protocols")
 
@@ -52,6 +53,8 @@ def _turn_of(item):
     """The long groups begin first, and the quick tests fill the time until the others end."""
     if item.path.stem in _CLIENT_TESTS:
         return 0
+    if item.path.stem == "test_terminal":
+        return 1
     return {"sandbox": 1, "end_to_end": 2}.get(item.path.parent.name, 3)
 
 
@@ -71,9 +74,7 @@ def serve():
 def project(tmp_path):
     project = Project(tmp_path)
     yield project
-    for process in project.processes():
-        with contextlib.suppress(psutil.Error):
-            process.kill()
+    to_each(project.processes(), "kill")
 
 
 @pytest.fixture(scope="session")

@@ -102,7 +102,7 @@ def only_the_first(released):
 def commands(project):
     mark = "mulligan.orchestrator.child"
     own = psutil.Process().children()
-    return [it for it in project.processes() if it in own and mark in " ".join(it.cmdline())]
+    return project.processes(lambda it: it in own and mark in " ".join(it.cmdline()))
 
 
 def test_a_folder_opens_during_its_run_and_a_killed_command_gives_the_partial_run(project, serve):

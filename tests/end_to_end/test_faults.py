@@ -12,7 +12,7 @@ import pytest
 
 from support.fleet import Fleet, assert_all_solved_once, repeats, to_every_process
 from support.model_server import DROP, HANG, Failure, fenced
-from support.project import finish, wait_until
+from support.project import finish, is_model_worker, to_each, wait_until
 from support.services import AS_ROOT, DockerEngine, Link
 from support.tasks import adder, number_of, question, right_after_reflecting, right_answer
 
@@ -130,7 +130,7 @@ def test_a_private_redis_that_is_killed_is_restarted(project, serve):
     process = project.start_run(server, "--concurrency", 2)
     wait_until(lambda: len(server.requests) == 5)
 
-    (redis,) = (each for each in project.processes() if each.name().endswith("-server"))
+    (redis,) = project.processes(lambda each: each.name().endswith("-server"))
     redis.kill()
     gate.open()
 
@@ -384,9 +384,7 @@ def test_a_task_that_kills_its_worker_ends_in_error_and_takes_no_other_along(pro
         time.sleep(0.3)
         if "twice 0?" not in request.text:
             return right_answer(request)
-        for process in project.processes():
-            if "model" in process.cmdline():
-                process.kill()
+        to_each(project.processes(is_model_worker), "kill")
         return DROP
 
     server = serve(script)

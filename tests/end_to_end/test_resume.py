@@ -1,4 +1,3 @@
-import contextlib
 import os
 import signal
 import threading
@@ -7,8 +6,9 @@ from collections import Counter
 import psutil
 import pytest
 
+from support.fleet import to_every_process
 from support.model_server import HANG, fenced
-from support.project import finish, wait_until
+from support.project import finish, is_model_worker, to_each, wait_until
 from support.tasks import adder, number_of, right_adder, right_after_reflecting
 
 
@@ -47,11 +47,7 @@ def assert_resumes_repeating_only_calls_in_flight(project, server):
 def test_kill_9_of_every_process_repeats_only_calls_in_flight(project, serve):
     server, process = start_and_stall(project, serve)
 
-    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    for act in (psutil.Process.suspend, psutil.Process.kill):
-        for each in family:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                act(each)
+    to_every_process(psutil.Process(process.pid), "suspend", "kill")
     finish(process, -signal.SIGKILL)
     with (project.out / "results.jsonl").open("a") as results:
         results.write('{"format": 1, "id": "add3", "sam')
@@ -96,8 +92,7 @@ def test_a_reply_that_arrives_while_stopping_is_kept(project, serve):
     process = project.start_run(server)
     wait_until(lambda: server.requests)
 
-    for each in project.processes():  # as a scheduler does
-        each.terminate()
+    to_each(project.processes(), "terminate")  # as a scheduler does
     wait_until(lambda: "Stopping" in (project.out / "log.jsonl").read_text())
     may_answer.set()
     finish(process, 143)
@@ -148,7 +143,7 @@ def test_a_worker_that_dies_is_replaced(project, serve):
     process = project.start_run(server)
     wait_until(lambda: server.requests)
 
-    (worker,) = (each for each in project.processes() if "model" in each.cmdline())
+    (worker,) = project.processes(is_model_worker)
     worker.kill()
 
     assert "model worker died" in finish(process).stderr

@@ -1,6 +1,5 @@
 """A fleet of real workers on a real Redis, driven by the `mulligan` command."""
 
-import contextlib
 import json
 import subprocess
 from collections import Counter
@@ -8,7 +7,7 @@ from collections import Counter
 import psutil
 
 from mulligan.workers.fleet.ledger import Ledger
-from support.project import finish, wait_until
+from support.project import finish, to_each, wait_until
 
 
 class Fleet:
@@ -67,11 +66,7 @@ class Fleet:
 
 
 def to_every_process(worker, *actions):
-    family = [worker, *worker.children(recursive=True)]
-    for action in actions:
-        for process in family:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                getattr(process, action)()
+    to_each([worker, *worker.children(recursive=True)], *actions)
 
 
 def assert_all_solved_once(project, episodes):

@@ -29,6 +29,18 @@ def wait_until(condition, seconds=120):
         time.sleep(min(max(0.02, 2 * (time.monotonic() - asked)), 3))
 
 
+def to_each(processes, *actions):
+    """A process may have ended since it was listed."""
+    for action in actions:
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                getattr(process, action)()
+
+
+def is_model_worker(process):
+    return "model" in process.cmdline()
+
+
 class Project:
     def __init__(self, folder):
         self.folder = folder
@@ -87,13 +99,13 @@ class Project:
     def json(self, name):
         return json.loads((self.out / name).read_text())
 
-    def processes(self):
-        """Those that our commands started, found by their environment or their folder."""
+    def processes(self, where=lambda _: True):
+        """Those that our commands started. Any may end, even while `where` looks at it."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 marked = process.environ().get("TEST_MARK") == self._mark
-                if marked or Path(process.cwd()).is_relative_to(self.folder):
+                if (marked or Path(process.cwd()).is_relative_to(self.folder)) and where(process):
                     found.append(process)
         return found
 
