@@ -20,6 +20,7 @@ from mulligan.sandbox.workspace import (
     WorkspaceOptions,
     Workspaces,
     dockerfiles,
+    images,
 )
 from mulligan.workers.projects.archives import LINK, PROGRAM, File, Snapshot, packed
 from support.project import wait_until
@@ -188,7 +189,9 @@ def built(text):
     return Site(context=uuid.uuid4().hex, bases=dockerfiles.bases_of(text)), archive
 
 
-def test_an_image_is_built_once_on_its_mapped_base_and_the_oldest_makes_room(engine):
+def test_an_image_is_built_once_on_its_mapped_base_and_the_oldest_makes_room(engine, monkeypatch):
+    # A cache of its own, since other tests build images on this engine meanwhile.
+    monkeypatch.setattr(images, "OURS", "mulligan-test-cache")
     room = int(2.5 * engine.inspect_image(IMAGE)["Size"])
     sites = [built(f"FROM ubuntu:24.04\nWORKDIR /app/{uuid.uuid4().hex}") for _ in range(3)]
     fetched = []
