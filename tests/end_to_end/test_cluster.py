@@ -137,7 +137,8 @@ def test_kill_9_of_a_clusters_primary_whose_replica_is_behind(cluster, project, 
     cluster.fail_over()
     # A run ends once its folder is whole, which may be before the lost episodes have run again.
     (lost,) = (run for run in runs if cluster.holder_of(f"{{{run}}}") is cluster.primary)
-    wait_until(lambda: Ledger(cluster.replica.client, lost).status().pending == 1)
+    ledger = Ledger(cluster.replica.client, lost)
+    wait_until(lambda: (status := ledger.status()).waiting + status.active == 1)
     gates.few = 10
 
     said = [finish(each).stderr for each in waiting]
