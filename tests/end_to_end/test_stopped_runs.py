@@ -4,22 +4,22 @@ Each must end as it would have without the stop, and pay for no stored reply aga
 """
 
 import json
-from pathlib import Path
 
 import pytest
 
 from mulligan.orchestrator.commands.export import export
+from support.interface import FIXTURES
 from support.project import finish
 from support.releases import copy_release, load_redis
 from support.stopped_runs import case_of, script
 
-FIXTURES = Path(__file__).parents[1] / "fixtures/format-1-stopped"
-UNINTERRUPTED = json.loads((FIXTURES / "uninterrupted.json").read_text())
+RELEASED = FIXTURES / "format-1-stopped"
+UNINTERRUPTED = json.loads((RELEASED / "uninterrupted.json").read_text())
 
 
 @pytest.fixture(autouse=True)
 def stored(project):
-    copy_release(FIXTURES.name, project.folder)
+    copy_release(RELEASED.name, project.folder)
 
 
 def assert_ended_as_if_never_stopped(project, out, run, server):

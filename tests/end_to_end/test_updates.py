@@ -3,17 +3,15 @@
 import json
 import shutil
 import signal
-from pathlib import Path
 
 import psutil
 
 from support.batch_server import SERVERS
 from support.fleet import repeats, to_every_process
+from support.interface import FIXTURES
 from support.model_server import HANG, fenced
 from support.project import finish, wait_until
 from support.tasks import adder, number_of, question, right_after_reflecting, right_answer
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def numbered(*numbers):

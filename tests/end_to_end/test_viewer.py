@@ -7,7 +7,6 @@ import re
 import shutil
 import signal
 import threading
-from pathlib import Path
 
 import httpx
 import psutil
@@ -15,12 +14,12 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support.agents import FINISH, FIX, SECRET, SHOP, bash
+from support.interface import FIXTURES
 from support.made_runs import ended, trial, write_run
 from support.model_server import HANG, Failure, ModelServer, as_json, completion, fenced
 from support.project import Project, finish, wait_until
 from support.tasks import MEDIAN, MEDIAN_SECRET, ODD_ONLY, RIGHT_MEDIAN, adder, right_adder
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 HOSTILE = "</script><img src=x onerror=document.title='owned'><!-- \x1b[2J"
 ODD_ID = f"=1+1&run=#{HOSTILE}"
 TASKS = [

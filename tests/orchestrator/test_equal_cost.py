@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -15,9 +14,10 @@ from mulligan.orchestrator.scores.comparison import Comparison
 from mulligan.orchestrator.scores.equal_cost import Spend
 from mulligan.orchestrator.scores.side import Side
 from mulligan.workers.records import Usage
+from support.interface import FIXTURES
 from support.made_runs import ended, trial, write_run
 
-RELEASED = Path(__file__).parents[1] / "fixtures/format-1/finished"
+RELEASED = FIXTURES / "format-1/finished"
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """What follows from an option's one declaration."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -11,8 +10,9 @@ from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.running.resume import setting_differences
 from mulligan.workers.options import OPTIONS
 from mulligan.workers.settings import Settings
+from support.interface import FIXTURES
 
-RELEASED = list((Path(__file__).parents[1] / "fixtures").glob("*/*/run.json"))
+RELEASED = list(FIXTURES.glob("*/*/run.json"))
 WITH_CHOICES = [each for each in OPTIONS.values() if each.choices]
 
 

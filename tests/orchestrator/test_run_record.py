@@ -1,14 +1,14 @@
 """`run.json` as a typed record."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from mulligan.orchestrator.errors import InputError
 from mulligan.orchestrator.storage.folder import LockedFolder, RunFolder
+from support.interface import FIXTURES
 
-RELEASED = sorted((Path(__file__).parents[1] / "fixtures").glob("**/run.json"))
+RELEASED = sorted(FIXTURES.glob("**/run.json"))
 
 
 def folder_with(tmp_path, record):

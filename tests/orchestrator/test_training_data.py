@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -12,10 +11,11 @@ from mulligan.workers.parsing import replies
 from mulligan.workers.records import Grade
 from mulligan.workers.retrieval.index import Index
 from support import agents
+from support.interface import FIXTURES
 from support.made_runs import ended, trial, write_run
 from support.training_runs import CAPITAL, PAGES, SECRET, run, save, says, write_all
 
-FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
+RELEASED = FIXTURES / "format-1"
 
 
 @pytest.fixture(scope="module")
@@ -195,7 +195,7 @@ def test_arms_that_disagree_on_a_shared_attempt_give_one_row_and_no_target(rows,
 
 
 def test_a_stopped_run_and_a_grade_by_citations_get_a_warning(runs, rows, capsys):
-    assert len(rows(FIXTURES / "stopped", "rollouts")) == len(rows(runs / "research", "sft")) == 1
+    assert len(rows(RELEASED / "stopped", "rollouts")) == len(rows(runs / "research", "sft")) == 1
 
     warnings = capsys.readouterr().err
     assert "the run is unfinished, so 2 episodes could not be exported" in warnings
@@ -230,7 +230,7 @@ def test_chat_gives_no_weight_to_an_example_or_a_wrong_attempt(runs, rows):
 
 
 def test_a_released_folder_is_exported_from_python(rows, tmp_path):
-    out = mulligan.export(FIXTURES / "finished", "sft", out=tmp_path / "sft", reasoning="none")
+    out = mulligan.export(RELEASED / "finished", "sft", out=tmp_path / "sft", reasoning="none")
 
     first, *others = map(json.loads, out.read_text().splitlines())
     assert (first["id"], first["trial"], first["model"], len(others)) == (
@@ -239,18 +239,18 @@ def test_a_released_folder_is_exported_from_python(rows, tmp_path):
         "scripted",
         2,
     )
-    assert [it["reward"] for it in rows(FIXTURES / "ablation", "rollouts")[:2]] == [1.0, 0.0]
+    assert [it["reward"] for it in rows(RELEASED / "ablation", "rollouts")[:2]] == [1.0, 0.0]
 
 
 def test_a_folder_with_no_replies_is_refused_and_the_old_export_stays(tmp_path):
     (out := tmp_path / "old.jsonl").write_text("kept")
-    shutil.copytree(FIXTURES / "finished", bare := tmp_path / "bare")
+    shutil.copytree(RELEASED / "finished", bare := tmp_path / "bare")
     (bare / "transcripts.jsonl").unlink()
-    shutil.copytree(FIXTURES / "finished", damaged := tmp_path / "damaged")
+    shutil.copytree(RELEASED / "finished", damaged := tmp_path / "damaged")
     with (damaged / "transcripts.jsonl").open("a") as file:
         file.write("{}\n")
 
-    causes = {bare: "is missing", damaged: r"jsonl:\d: damaged", FIXTURES / "graded": "no prompts"}
+    causes = {bare: "is missing", damaged: r"jsonl:\d: damaged", RELEASED / "graded": "no prompts"}
     for folder, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             export(folder, "sft", out, None)

@@ -109,13 +109,11 @@ class Airflow:
 
 
 def waiting_commands(project):
-    found = []
-    for process in project.processes():
-        with contextlib.suppress(psutil.Error):
-            words = process.cmdline()
-            if "wait" in words and any("mulligan.orchestrator.child" in it for it in words):
-                found.append(process)
-    return found
+    def is_waiting(process):
+        words = process.cmdline()
+        return "wait" in words and any("mulligan.orchestrator.child" in it for it in words)
+
+    return project.processes(is_waiting)
 
 
 @pytest.mark.timeout(900)

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from mulligan.sandbox import Job, Limits, Sandbox, SandboxOptions
-from support.project import wait_until
+from support.project import to_each, wait_until
 
 # It shows by its name that it has begun.
 SLEEPS = """
@@ -39,9 +39,7 @@ def sandbox_of(process):
 
 @contextlib.contextmanager
 def stopped(processes):
-    for each in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            each.suspend()
+    to_each(processes, "suspend")
     try:
         yield
     finally:
